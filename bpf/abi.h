@@ -1,0 +1,167 @@
+/* All that the BPF programs and the loader share: capture plans going in, records coming out.
+ * Records have the same bytes in a recording, so their layout and numbers never change. */
+#pragma once
+
+#include <linux/types.h>
+
+/* ---- Capture plans: BPF knows no API, only which words and memory to copy. ---- */
+
+/* A call's "words" are its argument registers, followed by its stack arguments. */
+#if defined(__TARGET_ARCH_arm64) || defined(__aarch64__)
+#define GT_ARGUMENT_REGISTERS 8
+#else
+#define GT_ARGUMENT_REGISTERS 6
+#endif
+#define GT_MAX_WORDS 64
+#define GT_MAX_ENTRY_READS 32
+#define GT_MAX_EXIT_READS 6
+#define GT_MAX_READ_BYTES 2048   /* of one read */
+#define GT_MAX_RECORD_BYTES 4096 /* a read that would start past this is GT_READ_NO_ROOM */
+#define GT_MAX_COUNTERS 8
+
+enum gt_length {
+    GT_LENGTH_FIXED,  /* max_bytes */
+    GT_LENGTH_STRING, /* up to a NUL, and at most max_bytes with it */
+    GT_LENGTH_WORD32, /* length_word holds the number of elements */
+    GT_LENGTH_WORD64,
+    GT_LENGTH_POINTED32, /* length_word points to that number, which is read at entry */
+    GT_LENGTH_POINTED64,
+} __attribute__((packed));
+
+/* Copies the memory that an argument points to. */
+struct gt_read {
+    __u8 word;
+    enum gt_length length;
+    __u8 length_word;
+    /* The word points to a struct, and the pointer to follow is at member_offset in it. */
+    __u8 through_member;
+    __u16 member_offset;
+    __u16 element_bytes;
+    __u16 max_bytes;
+};
+
+enum gt_returns {
+    GT_RETURNS_UNSEEN,
+    GT_RETURNS_KERNEL, /* a kernel return probe, which replaces the return address */
+    GT_RETURNS_RET,    /* plain probes on the function's return instructions */
+} __attribute__((packed));
+
+struct gt_plan {
+    char function[48]; /* only for people who dump the map */
+    enum gt_returns returns;
+    __u8 word_count;
+    __u8 entry_read_count;
+    __u8 exit_read_count;
+    struct gt_read entry_reads[GT_MAX_ENTRY_READS];
+    struct gt_read exit_reads[GT_MAX_EXIT_READS];
+};
+
+/* An attach cookie: the probe, which selects the plan, and the process that the link is filtered
+ * to, or 0 for a link that every user of the file hits. */
+#define GT_COOKIE(probe, pid) ((__u64)(pid) << 32 | (probe))
+
+/* ---- The other maps. Process and thread ids are as the tracer's PID namespace sees them. ---- */
+
+struct gt_process {
+    __u32 parent;
+    /* It has links filtered to itself, so hits through unfiltered ones would be duplicates. */
+    __u32 has_own_links;
+};
+
+/* A call to a GT_RETURNS_RET function is found by its stack, since it may change threads. */
+struct gt_frame_key {
+    __u64 stack_pointer;
+    __u32 pid;
+    __u32 zero;
+};
+
+struct gt_losses {
+    __u64 calls;          /* entries that were dropped */
+    __u64 exits;          /* returns that were dropped */
+    __u64 unlisted_exits; /* of those, how many did not fit in the queue of lost exits either */
+    __u64 processes;      /* children that did not fit in the set of traced processes */
+};
+
+/* ---- Records. Each is a multiple of 8 bytes long. ---- */
+
+enum gt_record_kind {
+    GT_RECORD_ENTRY = 1,
+    GT_RECORD_EXIT = 2,
+    GT_RECORD_LOST_EXIT = 3,
+    GT_RECORD_LOSS = 4,
+    GT_RECORD_TASK = 5,
+    /* From here up, the loader writes them: see record/records.h. */
+    GT_RECORD_FIRST_OF_LOADER = 64,
+};
+
+struct gt_header {
+    __u32 size;
+    __u8 kind;
+    __u8 flags;
+    /* Changes when the thread's counters could not be read. 0: this record's are not valid. */
+    __u16 counter_epoch;
+    __u64 time_ns;
+    __u32 pid;
+    __u32 tid;
+};
+
+enum gt_entry_flag {
+    GT_ENTRY_NO_EXIT = 1,        /* no exit record will follow */
+    GT_ENTRY_OTHER_STACK = 2,    /* not on the thread's own stack: a user-level thread, say */
+    GT_ENTRY_CHAINED = 4,        /* reached by a tail call from a GT_RETURNS_KERNEL function */
+    GT_ENTRY_NO_STACK_WORDS = 8, /* the stack arguments could not be read */
+};
+
+/* Followed by the thread's counter totals, the words, and a gt_read_result per entry read. */
+struct gt_entry {
+    struct gt_header header;
+    __u64 sequence; /* pairs the entry with its exit */
+    __u64 stack_pointer;
+    __u64 return_address;
+    __u32 probe;
+    /* With GT_ENTRY_OTHER_STACK: bytes from the stack pointer to the end of its mapping. */
+    __u32 stack_above;
+};
+
+/* Followed by the thread's counter totals and a gt_read_result per exit read.
+ * A GT_RECORD_LOST_EXIT is this struct alone, with no value. */
+struct gt_exit {
+    struct gt_header header;
+    __u64 sequence;
+    __u64 value;
+};
+
+enum gt_read_status {
+    GT_READ_WHOLE,
+    GT_READ_CUT, /* there was more than max_bytes */
+    GT_READ_NULL,
+    GT_READ_FAULT,
+    GT_READ_NO_ROOM,
+};
+
+/* Followed by `size` bytes, padded to a multiple of 8. A string's NUL is not counted. */
+struct gt_read_result {
+    __u32 status;
+    __u32 size;
+};
+
+/* Calls that a thread made from header.time_ns on and that did not fit in the ring. */
+struct gt_loss {
+    struct gt_header header;
+    __u64 calls;
+};
+
+enum gt_task_event {
+    GT_TASK_FIRST_CALL = 1, /* precedes a thread's first entry */
+    GT_TASK_FORK = 2,
+    GT_TASK_EXEC = 3,
+    GT_TASK_THREAD_EXIT = 4,
+    GT_TASK_PROCESS_EXIT = 5,
+};
+
+struct gt_task {
+    struct gt_header header;
+    __u32 event;
+    __u32 parent; /* for GT_TASK_FORK */
+    char name[16];
+};

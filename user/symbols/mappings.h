@@ -1,0 +1,25 @@
+/* The files whose code a process has mapped, and how to open the very file that it mapped, also
+ * in a container or after the file was deleted or replaced. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct mapping {
+    uint64_t start, end, offset;
+    uint64_t device, inode; /* as the kernel lists them, which stat need not agree with */
+    char *path;             /* in the process's own root, less any " (deleted)" */
+    bool is_deleted;
+};
+
+typedef VEC(struct mapping) mapping_list;
+
+/* Appends the executable file mappings, by address. Returns 0 or a negative errno. Works also
+ * when the main thread has ended and others run on. */
+int mappings__read(mapping_list *mappings, pid_t pid);
+void mappings__free(mapping_list *mappings);
+/* Returns a read-only descriptor of a regular file, never another file that took its name. */
+int mapping__open(const struct mapping *mapping, pid_t pid, struct error *error);
