@@ -1,0 +1,206 @@
+"""Runs gputrace and the fixture programs, each test in a folder of its own.
+
+Unfiltered probes trap every user of a file, so a test only ever probes its own copies.
+"""
+
+import os
+import platform
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from jsonl import Trace
+
+ROOT = Path(__file__).resolve().parent.parent.parent
+BINARY = Path(os.environ.get("GPUTRACE_BINARY", ROOT / "build/gputrace")).absolute()
+FIXTURES = Path(os.environ.get("GPUTRACE_FIXTURES", ROOT / "build/fixtures")).absolute()
+SCALE = float(os.environ.get("GPUTRACE_TIMEOUT_SCALE", "1"))
+TIMEOUT = 30 * SCALE
+X86 = platform.machine() == "x86_64"
+NOBODY = 65534
+STRANGER = 65533
+
+PLAIN = "--uprobe-lib ./libplain.so"
+ZE = "--uprobe-lib ./libze_loader.so.1"
+
+
+def words(*parts):
+    """Splits strings as a shell would; lists and all else are taken as they are."""
+    result = []
+    for part in parts:
+        if isinstance(part, str):
+            result += shlex.split(part)
+        elif isinstance(part, list):
+            result += part
+        else:
+            result.append(str(part))
+    return result
+
+
+def until(condition, what, timeout=TIMEOUT):
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.005 * SCALE)
+    return value
+
+
+class Process:
+    """A child whose output goes to files, so that it never blocks and can be read at any time."""
+
+    def __init__(self, argv, stem, **options):
+        self.argv = argv
+        self.paths = {name: Path(f"{stem}.{name}") for name in ("out", "err")}
+        self.trace_path = None
+        self.waits = 0
+        with open(self.paths["out"], "ab") as out, open(self.paths["err"], "ab") as err:
+            options = {"stdin": subprocess.PIPE, "stdout": out, "stderr": err, **options}
+            self.popen = subprocess.Popen(argv, start_new_session=True, bufsize=0, **options)
+        self.pid = self.popen.pid
+
+    @property
+    def out(self):
+        return self.paths["out"].read_text(errors="surrogateescape")
+
+    @property
+    def err(self):
+        return self.paths["err"].read_text(errors="surrogateescape")
+
+    @property
+    def status(self):
+        return self.popen.poll()
+
+    def expect(self, pattern, stream="out", count=1):
+        def seen():
+            ended = self.status is not None
+            found = len(re.findall(pattern, getattr(self, stream), re.M)) >= count
+            assert found or not ended, f"ended with {self.status} before {pattern!r}: {self.err}"
+            return found
+
+        until(seen, repr(pattern))
+        return self
+
+    def waiting(self):
+        """Returns once the program has reached its next `wait` or `hang` step."""
+        self.waits += 1
+        return self.expect("^waiting$", count=self.waits)
+
+    def resume(self):
+        self.popen.stdin.write(b"\n")
+        return self
+
+    def send(self, number):
+        self.popen.send_signal(number)
+        return self
+
+    def finish(self, status=0):
+        self.popen.wait(TIMEOUT)
+        assert status is None or self.status == status, self.err
+        return self
+
+    def stop(self):
+        return self.send(signal.SIGINT).finish()
+
+    def trace(self):
+        return Trace(self.trace_path.read_bytes(), self)
+
+    def printed_ids(self):
+        """What the `pid` steps printed, as (pid, tid)."""
+        return [(int(p), int(t)) for p, t in re.findall(r"^pid (\d+) (\d+)$", self.out, re.M)]
+
+    def close(self):
+        try:
+            os.killpg(self.pid, signal.SIGKILL)
+        except ProcessLookupError:
+            pass
+        self.popen.wait()
+        for pipe in (self.popen.stdin, self.popen.stdout):
+            if pipe:
+                pipe.close()
+
+
+class Lab:
+    """A private copy of the fixtures that any user can enter, and the processes started in it."""
+
+    def __enter__(self):
+        assert os.geteuid() == 0, "these tests load BPF programs: run `sudo make test`"
+        self.path = Path(tempfile.mkdtemp(prefix="gputrace-test-"))
+        shutil.copytree(FIXTURES, self.path, dirs_exist_ok=True,
+                        ignore=shutil.ignore_patterns("*.o", "*.d"))
+        for path in [self.path, *self.path.rglob("*")]:
+            path.chmod(0o777 if path.is_dir() else 0o755)
+        self.binary = BINARY
+        self.processes = []
+        # Nothing is inherited: SUDO_UID, for one, would change whom gputrace acts for.
+        self.env = {
+            "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
+            "HOME": str(self.path),
+            "LANG": "C.UTF-8",
+            "LD_LIBRARY_PATH": str(self.path),
+            "ZE_ENABLE_ALT_DRIVERS": str(self.path / "libze_test_driver.so"),
+            "OCL_ICD_VENDORS": "pocl.icd",
+        }
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            process.close()
+        for process in self.processes[-8:]:
+            print(f"$ {shlex.join(map(os.fsdecode, process.argv))[:400]!a} -> {process.status}")
+            print((process.out[-1500:] + process.err[-2500:]).encode(errors="replace").decode())
+        shutil.rmtree(self.path)
+
+    def __truediv__(self, name):
+        return self.path / name
+
+    def start(self, *command, env=None, user=None, **options):
+        if user is not None:
+            options.update(user=user, group=user, extra_groups=[])
+        process = Process(words(*command), self.path / f"process{len(self.processes)}",
+                          env={**self.env, **(env or {})}, **{"cwd": self.path, **options})
+        self.processes.append(process)
+        return process
+
+    def run(self, *command, status=0, **options):
+        return self.start(*command, **options).finish(status)
+
+    def gputrace(self, *arguments, status=0, **options):
+        return self.run(self.binary, *arguments, status=status, **options)
+
+    def tracer(self, *arguments, wrapper="", **options):
+        """Starts gputrace with JSON lines going to a file, for Process.trace to read."""
+        path = self.path / f"trace{len(self.processes)}.jsonl"
+        process = self.start(wrapper, self.binary, ["-o", f"jsonl:{path}"], *arguments, **options)
+        process.trace_path = path
+        return process
+
+    def attach(self, *arguments, **options):
+        return self.tracer(*arguments, **options).expect("^gputrace: tracing", "err")
+
+    def report(self, *arguments, **options):
+        run = self.gputrace("report --format jsonl", *arguments, **options)
+        return Trace(run.paths["out"].read_bytes(), run)
+
+    def trace(self, flags, *command, mode="launch", status=0, **options):
+        """Traces one whole run of a fixture program. The trace must have lost nothing."""
+        program, *steps = words(*command)
+        if mode == "launch":
+            tracer = target = self.tracer(flags, "--", [program, *steps], **options).finish(status)
+        elif mode == "pid":
+            target = self.start([program, "wait", *steps], **options).waiting()
+            tracer = self.attach(flags, "-p", target.pid, **options)
+            target.resume().finish(status)
+            tracer.finish()
+        else:
+            tracer = self.attach(flags, **options)
+            target = self.run([program, *steps], status=status, **options)
+            tracer.stop()
+        trace = tracer.trace()
+        trace.target = target
+        assert trace.lost == 0
+        return trace

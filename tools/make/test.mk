@@ -1,0 +1,55 @@
+# The end-to-end tests and the programs that they trace. docs/testing.md describes them.
+
+PYTHON ?= /usr/bin/python3
+FIXTURES := $(BUILD)/fixtures
+SOAK_SECONDS ?= 600
+PYTEST = GPUTRACE_BINARY=$(abspath $(BUILD)/gputrace) GPUTRACE_FIXTURES=$(abspath $(FIXTURES)) \
+	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest
+
+# Not $(CFLAGS): the tests count on the tail calls and frames that -O2 gives.
+FIXTURE_FLAGS = -O2 -g -D_GNU_SOURCE -Wall -Wextra $(WERROR) $(CPPFLAGS) -pthread
+# Each program finds its libraries beside itself, so a copy of the folder is private to one test.
+FIXTURE_LINK = $(filter-out -static%,$(LDFLAGS)) -L$(FIXTURES) -Wl,-rpath,'$$ORIGIN' -Wl,-z,now
+FIXTURE_HEADERS := $(wildcard tests/fixtures/*.h)
+FIXTURE_INPUTS = $(filter-out %.h %.map,$^)
+
+SMALL_FIXTURES := plain late ze libze_test_driver.so
+LARGE_FIXTURES := cl
+
+.PHONY: test test-e2e soak fixtures small-fixtures
+
+test:
+	$(MAKE) all fixtures
+	$(MAKE) test-unit
+	$(MAKE) test-e2e
+
+test-e2e: all fixtures
+	$(PYTEST) tests/e2e $(PYTEST_FLAGS)
+
+soak: all small-fixtures
+	GPUTRACE_SOAK_SECONDS=$(SOAK_SECONDS) $(PYTEST) -s tests/e2e/test_soak.py
+
+small-fixtures: $(addprefix $(FIXTURES)/,$(SMALL_FIXTURES))
+
+# A cross build is for a guest, which runs only the small tests.
+fixtures: small-fixtures \
+	$(if $(filter $(shell uname -m),$(ARCH)),$(addprefix $(FIXTURES)/,$(LARGE_FIXTURES)))
+
+$(FIXTURES)/steps.o: tests/fixtures/steps.c $(FIXTURE_HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(FIXTURE_FLAGS) -fPIC -c -o $@ $<
+
+$(FIXTURES)/%.so: tests/fixtures/%.c $(FIXTURE_HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(FIXTURE_FLAGS) -fPIC -shared -Wl,-soname,$(@F) -o $@ $(FIXTURE_INPUTS) $(FIXTURE_LINK)
+
+$(addprefix $(FIXTURES)/,plain late ze cl): $(FIXTURES)/%: tests/fixtures/%.c $(FIXTURES)/steps.o
+	$(CC) $(FIXTURE_FLAGS) -o $@ $(FIXTURE_INPUTS) $(FIXTURE_LINK)
+
+$(FIXTURES)/libze_loader.so.1 $(FIXTURES)/libOpenCL.so.1:
+	@mkdir -p $(@D)
+	cp "$$($(CC) $(CPPFLAGS) $(LDFLAGS) -print-file-name=$(@F))" $@
+
+$(FIXTURES)/plain $(FIXTURES)/libze_test_driver.so: $(FIXTURES)/libplain.so
+$(FIXTURES)/ze: $(FIXTURES)/libze_loader.so.1
+$(FIXTURES)/cl: $(FIXTURES)/libOpenCL.so.1
