@@ -9,7 +9,8 @@ PYTEST = GPUTRACE_BINARY=$(abspath $(BUILD)/gputrace) GPUTRACE_FIXTURES=$(abspat
 # Not $(CFLAGS): the tests count on the tail calls and frames that -O2 gives.
 FIXTURE_FLAGS = -O2 -g -D_GNU_SOURCE -Wall -Wextra $(WERROR) $(CPPFLAGS) -pthread
 # Each program finds its libraries beside itself, so a copy of the folder is private to one test.
-FIXTURE_LINK = $(filter-out -static%,$(LDFLAGS)) -L$(FIXTURES) -Wl,-rpath,'$$ORIGIN' -Wl,-z,now
+FIXTURE_LINK = $(filter-out -static%,$(LDFLAGS)) -L$(FIXTURES) -Wl,-rpath,'$$ORIGIN' -Wl,-z,now \
+	-Wl,-rpath-link,$(FIXTURES)
 FIXTURE_HEADERS := $(wildcard tests/fixtures/*.h)
 FIXTURE_INPUTS = $(filter-out %.h %.map,$^)
 
@@ -19,9 +20,9 @@ LARGE_FIXTURES := cl
 .PHONY: test test-e2e soak fixtures small-fixtures
 
 test:
-	$(MAKE) all fixtures
-	$(MAKE) test-unit
-	$(MAKE) test-e2e
+	@$(PACKAGES) install build demo test
+	@+$(call then_hand_back,$(MAKE) -s $(JOBS) all fixtures test-unit)
+	@$(MAKE) test-e2e
 
 test-e2e: all fixtures
 	$(PYTEST) tests/e2e $(PYTEST_FLAGS)
@@ -46,9 +47,16 @@ $(FIXTURES)/%.so: tests/fixtures/%.c $(FIXTURE_HEADERS)
 $(addprefix $(FIXTURES)/,plain late ze cl): $(FIXTURES)/%: tests/fixtures/%.c $(FIXTURES)/steps.o
 	$(CC) $(FIXTURE_FLAGS) -o $@ $(FIXTURE_INPUTS) $(FIXTURE_LINK)
 
-$(FIXTURES)/libze_loader.so.1 $(FIXTURES)/libOpenCL.so.1:
+$(FIXTURES)/libze_test_loader.so: tests/fixtures/libze_test_loader.c $(FIXTURES)/libze_test_driver.so
+	$(CC) $(FIXTURE_FLAGS) -fPIC -shared -Wl,-soname,libze_loader.so.1 -o $@ $^ $(FIXTURE_LINK)
+
+# Debian 12 has the real loader for x86-64 alone.
+$(FIXTURES)/libze_loader.so.1: $(FIXTURES)/libze_test_loader.so
+	cp $(if $(filter x86_64,$(ARCH)),"$$($(CC) -print-file-name=$(@F))",$<) $@
+
+$(FIXTURES)/libOpenCL.so.1:
 	@mkdir -p $(@D)
-	cp "$$($(CC) $(CPPFLAGS) $(LDFLAGS) -print-file-name=$(@F))" $@
+	cp "$$($(CC) -print-file-name=$(@F))" $@
 
 $(FIXTURES)/plain $(FIXTURES)/libze_test_driver.so: $(FIXTURES)/libplain.so
 $(FIXTURES)/ze: $(FIXTURES)/libze_loader.so.1

@@ -1,0 +1,13 @@
+# `sudo make demo` traces an OpenCL program on PoCL and a Level Zero program on the real loader.
+
+.PHONY: demo
+
+demo:
+	@$(PACKAGES) install build demo
+	@echo "Building $(BUILD)/gputrace and the programs to trace"
+	@+$(call then_hand_back,$(MAKE) -s $(JOBS) all demo-programs)
+	@tools/demo/run $(BUILD)
+
+.PHONY: demo-programs
+
+demo-programs: $(addprefix $(BUILD)/fixtures/,cl $(if $(filter x86_64,$(ARCH)),ze libze_test_driver.so))
