@@ -14,3 +14,5 @@ typedef VEC(char *) path_list;
 /* Appends the distinct files that `typed` names in `library_path` (colon-separated, or NULL), in
  * the linker's cache and in the default folders. The caller frees each path. */
 void library_search(path_list *paths, const char *typed, const char *library_path);
+/* Only the part that reads a cache in the format of /etc/ld.so.cache. */
+void library_search__in_cache(path_list *paths, const char *typed, const char *cache_path);

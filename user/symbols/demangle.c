@@ -1,0 +1,125 @@
+/* libiberty bounds neither its time, its output nor its stack, and a name of 300 bytes can stand
+ * for gigabytes. A name past any limit here stays mangled. */
+#include "symbols/demangle.h"
+
+#include <setjmp.h>
+
+#include "base/buffer.h"
+
+/* libiberty.h declares these two differently from the C library and from base/alloc.h. */
+#define HAVE_DECL_BASENAME 1
+#define xmemdup libiberty_xmemdup
+#include <libiberty/demangle.h>
+
+enum {
+    MAX_SYMBOL_BYTES = 8192,
+    MAX_UNCHECKED_BYTES = 160,
+    MAX_TEXT_BYTES = 1 << 16,
+    MAX_EXPANDED_NODES = 1 << 16,
+    MAX_REPARSED_LEVELS = 10,
+    MAX_SAVED_TEMPLATES = 1 << 14,
+};
+
+/* Two costs that show in the spelling. The printer puts templates times references on the stack.
+ * In a conversion operator, the parser reads the arguments of each template parameter twice. */
+static bool is_spelled_modestly(const char *symbol)
+{
+    size_t templates = 0, references = 0, reparsed = 0;
+    for (const char *at = symbol; *at; at++) {
+        templates += *at == 'I';
+        references += (*at == 'R' || *at == 'O') && (at[1] == 'T' || at[1] == 'S');
+        reparsed += *at == 'T' && !strncmp(at + 1 + strspn(at + 1, "0123456789"), "_I", 2);
+    }
+    return templates * references <= MAX_SAVED_TEMPLATES &&
+           (reparsed <= MAX_REPARSED_LEVELS || !strstr(symbol, "cv"));
+}
+
+typedef VEC(const struct demangle_component *) node_list;
+
+static void add_children(node_list *nodes, const struct demangle_component *node)
+{
+    switch (node->type) {
+    case DEMANGLE_COMPONENT_NAME:
+    case DEMANGLE_COMPONENT_SUB_STD:
+    case DEMANGLE_COMPONENT_OPERATOR:
+    case DEMANGLE_COMPONENT_BUILTIN_TYPE:
+    case DEMANGLE_COMPONENT_FIXED_TYPE:
+    case DEMANGLE_COMPONENT_TEMPLATE_PARAM:
+    case DEMANGLE_COMPONENT_FUNCTION_PARAM:
+    case DEMANGLE_COMPONENT_UNNAMED_TYPE:
+    case DEMANGLE_COMPONENT_CHARACTER:
+    case DEMANGLE_COMPONENT_NUMBER:
+    case DEMANGLE_COMPONENT_CTOR:
+    case DEMANGLE_COMPONENT_DTOR:
+    case DEMANGLE_COMPONENT_EXTENDED_OPERATOR:
+        break;
+    case DEMANGLE_COMPONENT_LAMBDA:
+    case DEMANGLE_COMPONENT_DEFAULT_ARG:
+        vec_push(nodes, node->u.s_unary_num.sub);
+        break;
+    default:
+        vec_push(nodes, node->u.s_binary.left);
+        vec_push(nodes, node->u.s_binary.right);
+    }
+}
+
+/* Substitutions share nodes, which the printer visits once for each use, at times without
+ * printing anything. */
+static bool expands_modestly(const char *symbol, int options)
+{
+    void *array = NULL;
+    const struct demangle_component *root = cplus_demangle_v3_components(symbol, options, &array);
+    /* The printer tries an older grammar as well. A name this short cannot expand to much. */
+    if (!root)
+        return strlen(symbol) <= MAX_UNCHECKED_BYTES;
+    size_t array_bytes = 2 * strlen(symbol) * sizeof(*root), visited = 0;
+    node_list pending = {0};
+    vec_push(&pending, root);
+    while (pending.count && visited <= MAX_EXPANDED_NODES) {
+        const struct demangle_component *node = pending.items[--pending.count];
+        /* Kinds from a later libiberty may hold other things than nodes. */
+        if ((uintptr_t)node - (uintptr_t)array < array_bytes) {
+            add_children(&pending, node);
+            visited++;
+        }
+    }
+    vec_free(&pending);
+    free(array);
+    return visited <= MAX_EXPANDED_NODES;
+}
+
+struct printer {
+    struct buffer *text;
+    jmp_buf too_long;
+};
+
+static void print(const char *text, size_t length, void *context)
+{
+    struct printer *printer = context;
+    /* The callback interface allocates nothing, so leaving it this way leaks nothing. */
+    if (printer->text->size + length > MAX_TEXT_BYTES)
+        longjmp(printer->too_long, 1);
+    buffer__add(printer->text, text, length);
+}
+
+static bool print_name(struct buffer *text, const char *symbol, int options)
+{
+    struct printer printer = {.text = text};
+    if (setjmp(printer.too_long))
+        return false;
+    return cplus_demangle_v3_callback(symbol, options, print, &printer);
+}
+
+char *demangle(const char *symbol, bool with_parameters)
+{
+    /* libiberty's own limit refuses every name over 1024 bytes, as many GPU kernels have. */
+    int options = DMGL_ANSI | DMGL_NO_RECURSE_LIMIT | (with_parameters ? DMGL_PARAMS : 0);
+    struct buffer text = {0};
+    bool is_demangled = !strncmp(symbol, "_Z", 2) &&
+                        strnlen(symbol, MAX_SYMBOL_BYTES + 1) <= MAX_SYMBOL_BYTES &&
+                        is_spelled_modestly(symbol) && expands_modestly(symbol, options) &&
+                        print_name(&text, symbol, options);
+    char *name = xstrdup(is_demangled ? buffer__string(&text) : symbol);
+    buffer__free(&text);
+    return name;
+}

@@ -1,0 +1,272 @@
+/* x86-64 instructions, decoded by Zydis. */
+#include "symbols/instruction.h"
+
+#ifdef __x86_64__
+
+#include <Zydis/Zydis.h>
+
+enum {
+    PREFIX_OPERAND_SIZE = 0x66,
+    PREFIX_FS = 0x64,
+    PREFIX_REPNE = 0xf2,
+    PREFIX_REP = 0xf3
+};
+
+/* Single-stepped kinds that compilers open functions with. The kernel takes more, but runs some
+ * wrongly: it has mistaken VEX opcodes for jumps, and takes `xchg %eax,%r8d` for a nop. */
+static const ZydisMnemonic steppable[] = {
+    ZYDIS_MNEMONIC_MOV,      ZYDIS_MNEMONIC_MOVZX,    ZYDIS_MNEMONIC_MOVSX,
+    ZYDIS_MNEMONIC_MOVSXD,   ZYDIS_MNEMONIC_LEA,      ZYDIS_MNEMONIC_ADD,
+    ZYDIS_MNEMONIC_SUB,      ZYDIS_MNEMONIC_AND,      ZYDIS_MNEMONIC_OR,
+    ZYDIS_MNEMONIC_XOR,      ZYDIS_MNEMONIC_CMP,      ZYDIS_MNEMONIC_TEST,
+    ZYDIS_MNEMONIC_INC,      ZYDIS_MNEMONIC_DEC,      ZYDIS_MNEMONIC_NEG,
+    ZYDIS_MNEMONIC_NOT,      ZYDIS_MNEMONIC_SHL,      ZYDIS_MNEMONIC_SHR,
+    ZYDIS_MNEMONIC_SAR,      ZYDIS_MNEMONIC_IMUL,     ZYDIS_MNEMONIC_PUSH,
+    ZYDIS_MNEMONIC_ENDBR64,  ZYDIS_MNEMONIC_MOVAPS,   ZYDIS_MNEMONIC_MOVAPD,
+    ZYDIS_MNEMONIC_MOVUPS,   ZYDIS_MNEMONIC_MOVUPD,   ZYDIS_MNEMONIC_MOVDQA,
+    ZYDIS_MNEMONIC_MOVDQU,   ZYDIS_MNEMONIC_MOVSS,    ZYDIS_MNEMONIC_MOVSD,
+    ZYDIS_MNEMONIC_MOVD,     ZYDIS_MNEMONIC_MOVQ,     ZYDIS_MNEMONIC_PXOR,
+    ZYDIS_MNEMONIC_XORPS,    ZYDIS_MNEMONIC_XORPD,    ZYDIS_MNEMONIC_ADDSD,
+    ZYDIS_MNEMONIC_ADDSS,    ZYDIS_MNEMONIC_SUBSD,    ZYDIS_MNEMONIC_SUBSS,
+    ZYDIS_MNEMONIC_MULSD,    ZYDIS_MNEMONIC_MULSS,    ZYDIS_MNEMONIC_COMISD,
+    ZYDIS_MNEMONIC_COMISS,   ZYDIS_MNEMONIC_UCOMISD,  ZYDIS_MNEMONIC_UCOMISS,
+    ZYDIS_MNEMONIC_CVTSS2SD, ZYDIS_MNEMONIC_CVTSD2SS,
+};
+
+/* Kinds whose every effect shows in their operands. */
+static const ZydisInstructionCategory computing[] = {
+    ZYDIS_CATEGORY_DATAXFER, ZYDIS_CATEGORY_BINARY,     ZYDIS_CATEGORY_LOGICAL,
+    ZYDIS_CATEGORY_SHIFT,    ZYDIS_CATEGORY_ROTATE,     ZYDIS_CATEGORY_BITBYTE,
+    ZYDIS_CATEGORY_CMOV,     ZYDIS_CATEGORY_SETCC,      ZYDIS_CATEGORY_CONVERT,
+    ZYDIS_CATEGORY_SSE,      ZYDIS_CATEGORY_LOGICAL_FP, ZYDIS_CATEGORY_AVX,
+    ZYDIS_CATEGORY_AVX2,     ZYDIS_CATEGORY_BROADCAST,  ZYDIS_CATEGORY_BMI1,
+    ZYDIS_CATEGORY_BMI2,     ZYDIS_CATEGORY_VFMA,
+};
+
+static const ZydisRegister argument_registers[] = {
+    ZYDIS_REGISTER_RDI, ZYDIS_REGISTER_RSI, ZYDIS_REGISTER_RDX,
+    ZYDIS_REGISTER_RCX, ZYDIS_REGISTER_R8,  ZYDIS_REGISTER_R9,
+};
+
+static ZydisDecoder new_decoder(void)
+{
+    ZydisDecoder decoder;
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    return decoder;
+}
+
+static enum instruction_flow flow_of(const ZydisDecodedInstruction *decoded)
+{
+    bool is_direct = decoded->raw.imm[0].is_relative;
+    switch (decoded->mnemonic) {
+    case ZYDIS_MNEMONIC_CALL:
+        return FLOW_CALL;
+    case ZYDIS_MNEMONIC_JMP:
+        return is_direct ? FLOW_JUMP : FLOW_INDIRECT_JUMP;
+    case ZYDIS_MNEMONIC_RET:
+    case ZYDIS_MNEMONIC_IRET:
+    case ZYDIS_MNEMONIC_IRETD:
+    case ZYDIS_MNEMONIC_IRETQ:
+        return FLOW_RETURN;
+    case ZYDIS_MNEMONIC_UD0:
+    case ZYDIS_MNEMONIC_UD1:
+    case ZYDIS_MNEMONIC_UD2:
+    case ZYDIS_MNEMONIC_HLT:
+    case ZYDIS_MNEMONIC_INT3:
+        return FLOW_TRAP;
+    default:
+        return is_direct ? FLOW_BRANCH : FLOW_NEXT;
+    }
+}
+
+static bool is_rip_relative(const ZydisDecodedInstruction *decoded)
+{
+    return (decoded->attributes & ZYDIS_ATTRIB_HAS_MODRM) && decoded->raw.modrm.mod == 0 &&
+           decoded->raw.modrm.rm == 5;
+}
+
+static uint64_t reference_of(const ZydisDecodedInstruction *decoded, uint64_t next)
+{
+    if (is_rip_relative(decoded))
+        return next + (uint64_t)decoded->raw.disp.value;
+    /* Code that is not position-independent has addresses as constants. Smaller ones are numbers,
+     * since such programs are linked at 4 MiB or above. */
+    enum {
+        LOWEST_FIXED_ADDRESS = 0x400000
+    };
+    if (decoded->raw.disp.size >= 32 && decoded->raw.disp.value >= LOWEST_FIXED_ADDRESS)
+        return (uint64_t)decoded->raw.disp.value;
+    if (decoded->mnemonic == ZYDIS_MNEMONIC_MOV &&
+        decoded->raw.imm[0].value.s >= LOWEST_FIXED_ADDRESS)
+        return decoded->raw.imm[0].value.u;
+    return 0;
+}
+
+static bool is_implausible(const ZydisDecodedInstruction *decoded, struct code code)
+{
+    bool is_zeroes = decoded->length == 2 && !code.bytes[0] && !code.bytes[1];
+    return is_zeroes || decoded->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR ||
+           decoded->meta.category == ZYDIS_CATEGORY_IO ||
+           decoded->meta.category == ZYDIS_CATEGORY_IOSTRINGOP ||
+           ((decoded->attributes & ZYDIS_ATTRIB_IS_PRIVILEGED) &&
+            decoded->mnemonic != ZYDIS_MNEMONIC_HLT);
+}
+
+static bool decode(struct code code, struct instruction *instruction)
+{
+    ZydisDecoder decoder = new_decoder();
+    ZydisDecodedInstruction decoded;
+    if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, NULL, code.bytes, code.size, &decoded)))
+        return false;
+    uint64_t next = code.address + decoded.length;
+    *instruction = (struct instruction){
+        .length = decoded.length,
+        .flow = flow_of(&decoded),
+        .reference = reference_of(&decoded, next),
+        .is_padding =
+            decoded.mnemonic == ZYDIS_MNEMONIC_NOP || decoded.mnemonic == ZYDIS_MNEMONIC_INT3,
+        .is_landing_mark = decoded.mnemonic == ZYDIS_MNEMONIC_ENDBR64,
+        .is_implausible = is_implausible(&decoded, code),
+    };
+    if (decoded.raw.imm[0].is_relative)
+        instruction->target = next + decoded.raw.imm[0].value.u;
+    else if (instruction->flow != FLOW_NEXT && is_rip_relative(&decoded))
+        instruction->slot = instruction->reference;
+    return true;
+}
+
+/* The kernel refuses lock, the prefixes that also spell notrack and branch hints, and an operand
+ * size on a branch. */
+static bool has_safe_prefixes(const ZydisDecodedInstruction *decoded)
+{
+    for (size_t i = 0; i < decoded->raw.prefix_count; i++) {
+        uint8_t prefix = decoded->raw.prefixes[i].value;
+        bool is_rex = (prefix & 0xf0) == 0x40 && i + 1 == decoded->raw.prefix_count;
+        bool is_for_data = prefix == PREFIX_OPERAND_SIZE || prefix == PREFIX_FS;
+        if (!is_rex && prefix != PREFIX_REP && prefix != PREFIX_REPNE &&
+            !(is_for_data && flow_of(decoded) == FLOW_NEXT))
+            return false;
+    }
+    return decoded->raw.prefix_count <= 3;
+}
+
+static bool is_emulated(const ZydisDecodedInstruction *decoded, struct code code)
+{
+    unsigned opcode = decoded->opcode;
+    if (decoded->opcode_map == ZYDIS_OPCODE_MAP_0F)
+        return (opcode & 0xf0) == 0x80; /* conditional jumps */
+    if (decoded->opcode_map != ZYDIS_OPCODE_MAP_DEFAULT)
+        return false;
+    if ((opcode & 0xf8) == 0x50) /* pushes of a register */
+        return decoded->length == 1 || (decoded->length == 2 && code.bytes[0] == 0x41);
+    /* Longer nops are left alone: some kernels refuse them, and some rewrite them into calls. */
+    if (opcode == 0x90)
+        return decoded->length == 1;
+    return (opcode & 0xf0) == 0x70 || opcode == 0xe8 || opcode == 0xe9 || opcode == 0xeb;
+}
+
+static bool uses_system_register(const ZydisDecodedInstruction *decoded,
+                                 const ZydisDecodedOperand *operands)
+{
+    for (size_t i = 0; i < decoded->operand_count_visible; i++)
+        if (operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+            ZydisRegisterGetClass(operands[i].reg.value) == ZYDIS_REGCLASS_SEGMENT)
+            return true;
+    return decoded->attributes & ZYDIS_ATTRIB_IS_PRIVILEGED;
+}
+
+static enum probe_method method_of(const ZydisDecodedInstruction *decoded, struct code code)
+{
+    if (decoded->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY || !has_safe_prefixes(decoded) ||
+        decoded->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR ||
+        decoded->meta.category == ZYDIS_CATEGORY_STRINGOP)
+        return PROBE_UNSAFE;
+    if (is_emulated(decoded, code))
+        return PROBE_EMULATED;
+    if (decoded->mnemonic == ZYDIS_MNEMONIC_RET || decoded->mnemonic == ZYDIS_MNEMONIC_JMP)
+        return PROBE_STEPPED;
+    for (size_t i = 0; i < ARRAY_SIZE(steppable); i++)
+        if (decoded->mnemonic == steppable[i])
+            return PROBE_STEPPED;
+    return PROBE_UNSAFE;
+}
+
+static ZydisRegister whole(ZydisRegister part)
+{
+    return ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, part);
+}
+
+static unsigned argument_bit(ZydisRegister part)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(argument_registers); i++)
+        if (whole(part) == argument_registers[i])
+            return 1U << i;
+    return 0;
+}
+
+static bool only_computes(const ZydisDecodedInstruction *decoded)
+{
+    if (decoded->mnemonic == ZYDIS_MNEMONIC_DIV || decoded->mnemonic == ZYDIS_MNEMONIC_IDIV)
+        return false;
+    for (size_t i = 0; i < ARRAY_SIZE(computing); i++)
+        if (decoded->meta.category == computing[i])
+            return true;
+    return decoded->mnemonic == ZYDIS_MNEMONIC_LEA;
+}
+
+static void add_operand(struct instruction_effects *effects, const ZydisDecodedOperand *operand)
+{
+    bool is_written = operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
+    if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER && is_written) {
+        effects->arguments_written |= argument_bit(operand->reg.value);
+        effects->is_transparent &= whole(operand->reg.value) != ZYDIS_REGISTER_RSP;
+    } else if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+               operand->mem.type != ZYDIS_MEMOP_TYPE_AGEN) {
+        effects->arguments_dereferenced |= argument_bit(operand->mem.base);
+        effects->is_transparent &= !is_written;
+    }
+}
+
+static void examine(struct code code, struct instruction_effects *effects)
+{
+    ZydisDecoder decoder = new_decoder();
+    ZydisDecodedInstruction decoded;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    *effects = (struct instruction_effects){0};
+    if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code.bytes, code.size, &decoded, operands)) ||
+        uses_system_register(&decoded, operands))
+        return;
+    effects->mnemonic = ZydisMnemonicGetString(decoded.mnemonic);
+    effects->method = method_of(&decoded, code);
+    effects->is_push = decoded.mnemonic == ZYDIS_MNEMONIC_PUSH;
+    if (decoded.mnemonic == ZYDIS_MNEMONIC_NOP || decoded.mnemonic == ZYDIS_MNEMONIC_ENDBR64) {
+        effects->is_transparent = true;
+        return;
+    }
+    effects->is_transparent = only_computes(&decoded);
+    for (size_t i = 0; i < decoded.operand_count; i++)
+        add_operand(effects, &operands[i]);
+}
+
+static void references(struct code code, address_list *addresses)
+{
+    struct instruction instruction;
+    for (; decode(code, &instruction); code = code__from(code, code.address + instruction.length))
+        if (instruction.reference)
+            vec_push(addresses, instruction.reference);
+}
+
+static uint64_t stub_slot(struct code code)
+{
+    struct instruction instruction;
+    if (!decode(code, &instruction))
+        return 0;
+    if (instruction.is_landing_mark &&
+        !decode(code__from(code, code.address + instruction.length), &instruction))
+        return 0;
+    return instruction.flow == FLOW_INDIRECT_JUMP ? instruction.slot : 0;
+}
+
+const struct instruction_set x86_instructions = {decode, examine, references, stub_slot};
+
+#endif
