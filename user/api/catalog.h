@@ -34,5 +34,7 @@ const char *const *api_library__signatures(const struct api_library *library, bo
 /* The function behind an ELF symbol, or NULL if the symbol is no part of the library's API.
  * One that is newer than the description is raw. */
 const struct api_function *api_library__function(struct api_library *library, const char *symbol);
+/* The name of each prototype in turn, and then NULL. */
+const char *api_library__declared_symbol(struct api_library *library, size_t index);
 /* What is assumed of a function in no described library. */
 const struct api_function *api_function__unknown(void);

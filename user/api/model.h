@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "api/role.h"
+
 #define API_MAX_PARAMS 64
 
 enum api_kind {
@@ -26,6 +28,7 @@ enum api_kind {
 struct api_constant {
     const char *name;
     int64_t value;
+    const char *spelling; /* on a bench client's command line; NULL: as its name */
 };
 
 struct api_field {
@@ -46,10 +49,16 @@ struct api_type {
     const struct api_field *fields;
     size_t field_count;
     const struct api_type *element;
+    uint8_t alignment;
+    uint8_t depth; /* of structs and arrays inside it */
 };
 
 /* The first name that an enum gives to `value`, or NULL. */
 const char *api_type__constant_name(const struct api_type *type, int64_t value);
+/* Whether its value is one whole number: not void, a float, an array or a struct. */
+bool api_type__is_integral(const struct api_type *type);
+/* The low `size` bytes of `bits`, extended as the integral type's sign says. */
+int64_t api_type__extend(const struct api_type *type, uint64_t bits);
 
 enum api_direction {
     API_BY_VALUE,
@@ -70,6 +79,9 @@ struct api_param {
     uint32_t fixed_length;
     int length_param, filled_param;
     bool is_byte_count; /* shown as "16 KiB" */
+    /* If set, the pointer leads to `type` only in calls where this is not 0, as with a query whose
+     * answer's type depends on the question. In other calls it is just an address. */
+    const struct api_formula *condition;
 };
 
 enum api_channel {
@@ -117,4 +129,16 @@ struct api_function {
     struct api_status status;
     /* It neither throws nor switches stacks, so a kernel return probe cannot harm it. */
     bool returns_plainly;
+    /* What it points to may be constants that the target has not touched, and is host memory. */
+    bool may_page_in;
+    /* The prototype goes on past `params`, in ways that vary. */
+    bool has_more_params;
+    uint32_t roles;                             /* bit N: it has enum api_role N */
+    const struct api_formula *slots[API_SLOTS]; /* NULL where the description says nothing */
+    const struct api_bench *bench;              /* NULL if no client reproduces it */
 };
+
+static inline bool api_function__has_role(const struct api_function *function, enum api_role role)
+{
+    return function->roles >> role & 1;
+}

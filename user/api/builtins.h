@@ -1,0 +1,14 @@
+/* The descriptions under defs/, embedded in the binary. Private to this folder. */
+#pragma once
+
+#include <stddef.h>
+
+struct api_builtin {
+    const char *origin;
+    const char *text;    /* NAME.gen.api, then NAME.api, then a NUL */
+    const char *overlay; /* where NAME.api starts */
+    const char *end;
+};
+
+extern const struct api_builtin api_builtins[];
+extern const size_t api_builtin_count;

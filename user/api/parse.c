@@ -1,0 +1,252 @@
+/* Parses a description statement by statement, and the statements that say where a library is. */
+#include <errno.h>
+#include <string.h>
+
+#include "api/description.h"
+#include "api/formula_tree.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./=,"
+
+const char *parser__pattern(struct parser *parser, const char *what)
+{
+    const char *pattern = lexer__run(&parser->lexer, what), *fault = api_glob__fault(pattern);
+    if (fault)
+        lexer__fail(&parser->lexer, "in the pattern '%.200s', %s", pattern, fault);
+    parser->description->pattern_bytes += strlen(pattern) + 1;
+    if (parser->description->pattern_bytes > API_MAX_PATTERN_BYTES)
+        lexer__fail(&parser->lexer, "the patterns are past the limit of %d characters in all",
+                    API_MAX_PATTERN_BYTES);
+    return pattern;
+}
+
+const char *parser__affix(struct parser *parser)
+{
+    const char *affix = parser__pattern(parser, "PREFIX*SUFFIX"), *star = strchr(affix, '*');
+    if (!star || strchr(star + 1, '*') || strpbrk(affix, "?[("))
+        lexer__fail(&parser->lexer, "'%.200s' must be PREFIX*SUFFIX, with one *", affix);
+    return affix;
+}
+
+const char *parser__shell_text(struct parser *parser, const char *also)
+{
+    const char *text = lexer__quoted(&parser->lexer, "text in double quotes");
+    for (const char *at = text; *at; at++)
+        if (!strchr(PLAIN_CHARACTERS, *at) && !strchr(also, *at))
+            lexer__fail(&parser->lexer, "text for a command line may hold only letters, digits "
+                                        "and _-+./=, so that it is safe in a shell");
+    if (!*text)
+        lexer__fail(&parser->lexer, "text for a command line must not be empty");
+    return text;
+}
+
+static void parse_version(struct parser *parser)
+{
+    int64_t version = lexer__number(&parser->lexer, "the format's version");
+    if (version != API_FORMAT_VERSION)
+        lexer__fail(&parser->lexer, "this gputrace reads format %d, not %lld; use a newer gputrace",
+                    API_FORMAT_VERSION, (long long)version);
+}
+
+static void parse_library(struct parser *parser)
+{
+    if (parser->description->name)
+        lexer__fail(&parser->lexer, "a file describes one library; put this one in its own file");
+    parser->description->name = lexer__run(&parser->lexer, "the library's name");
+}
+
+static void parse_patterns(struct parser *parser, string_list *list)
+{
+    do
+        vec_push(list, parser__pattern(parser, "a name or pattern"));
+    while (!lexer__at_statement_end(&parser->lexer));
+}
+
+static void parse_files(struct parser *parser)
+{
+    parse_patterns(parser, &parser->description->files);
+}
+
+static void parse_exports(struct parser *parser)
+{
+    parse_patterns(parser, &parser->description->exports);
+}
+
+static void parse_ignore(struct parser *parser)
+{
+    parse_patterns(parser, &parser->description->ignored);
+}
+
+static void parse_symbols(struct parser *parser, bool in_any_file)
+{
+    struct description *description = parser->description;
+    do {
+        const char *symbol = parser__pattern(parser, "a symbol");
+        if (!api_glob__is_literal(symbol))
+            lexer__fail(&parser->lexer, "a signature is a whole symbol, not a pattern");
+        vec_push(&description->executable_signatures, symbol);
+        if (in_any_file)
+            vec_push(&description->signatures, symbol);
+    } while (!lexer__at_statement_end(&parser->lexer));
+}
+
+static void parse_signature(struct parser *parser)
+{
+    parse_symbols(parser, true);
+}
+
+static void parse_executable_signature(struct parser *parser)
+{
+    parse_symbols(parser, false);
+}
+
+static void finish_variant(struct parser *parser, struct variant variant)
+{
+    if (lexer__accept(&parser->lexer, "with")) {
+        variant.replaced = parser__type(parser, NULL);
+        lexer__expect(&parser->lexer, "=");
+        variant.with = parser__type(parser, NULL);
+        if (variant.replaced->kind != API_INT || variant.with->kind != API_INT)
+            lexer__fail(&parser->lexer, "'with' replaces one integer type by another");
+    }
+    vec_push(&parser->description->variants, variant);
+}
+
+static void parse_variant(struct parser *parser)
+{
+    finish_variant(parser, (struct variant){.pattern = parser__affix(parser)});
+}
+
+static void parse_alias(struct parser *parser)
+{
+    struct variant variant = {.pattern = parser__pattern(parser, "a symbol or pattern")};
+    variant.function = lexer__name(&parser->lexer, "the function that it stands for");
+    if (!name_table__get(&parser->description->prototypes_by_name, variant.function))
+        lexer__fail(&parser->lexer, "no function %s is declared above", variant.function);
+    finish_variant(parser, variant);
+}
+
+static void parse_spell(struct parser *parser)
+{
+    struct lexer *lexer = &parser->lexer;
+    do {
+        const char *name = lexer__word(lexer, "a constant");
+        struct api_constant *constant = name_table__get(&parser->description->constants, name);
+        if (constant)
+            constant->spelling = parser__shell_text(parser, "");
+        else
+            lexer__fail(lexer, "no constant %s is declared above", name);
+    } while (lexer__accept(lexer, ","));
+}
+
+static const struct statement {
+    const char *keyword;
+    void (*parse)(struct parser *parser);
+    bool is_heading;
+} statements[] = {
+    {"function", parser__function, false},
+    {"gputrace-api", parse_version, true},
+    {"library", parse_library, true},
+    {"files", parse_files, true},
+    {"signature", parse_signature, true},
+    {"executable_signature", parse_executable_signature, true},
+    {"exports", parse_exports, false},
+    {"ignore", parse_ignore, false},
+    {"variant", parse_variant, false},
+    {"alias", parse_alias, false},
+    {"typedef", parser__typedef, false},
+    {"handle", parser__handle, false},
+    {"enum", parser__enum, false},
+    {"flags", parser__flags, false},
+    {"struct", parser__struct, false},
+    {"spell", parse_spell, false},
+    {"define", parser__define, false},
+    {"for", parser__rule, false},
+};
+
+static const struct statement *accept_statement(struct lexer *lexer)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(statements); i++)
+        if (lexer__accept(lexer, statements[i].keyword))
+            return &statements[i];
+    lexer__expected(lexer, "a statement such as library, files, function, enum, struct or for");
+    return NULL;
+}
+
+static void check_bytes(struct lexer *lexer, const char *text, size_t size)
+{
+    if (size > API_MAX_TEXT_BYTES) {
+        lexer__fail(lexer, "the file is past the limit of %zu MiB", API_MAX_TEXT_BYTES >> 20);
+    } else if (strlen(text) != size) {
+        for (const char *at = text; *at; at++)
+            lexer->line += *at == '\n';
+        lexer__fail(lexer, "found a NUL byte; save the file as UTF-8 text, not UTF-16");
+    } else if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK))) {
+        lexer->at += strlen(BYTE_ORDER_MARK);
+    }
+}
+
+static void parse_statements(struct parser *parser, bool heading_only)
+{
+    struct lexer *lexer = &parser->lexer;
+    while (lexer__next_statement(lexer)) {
+        const struct statement *statement = accept_statement(lexer);
+        if (!statement || (heading_only && !statement->is_heading))
+            return;
+        statement->parse(parser);
+        if (!lexer__at_statement_end(lexer))
+            lexer__expected(lexer, "the end of the line");
+        if (lexer->arena->total_bytes > API_MAX_MEMORY_BYTES)
+            lexer__fail(lexer, "the description is past the limit of %zu MiB of memory",
+                        API_MAX_MEMORY_BYTES >> 20);
+    }
+}
+
+int description__parse(struct description *description, const char *origin, const char *text,
+                       size_t size, bool heading_only, struct error *error)
+{
+    struct parser parser = {
+        {.at = text, .origin = origin, .line = 1, .error = error, .arena = &description->arena},
+        description};
+    struct lexer *lexer = &parser.lexer;
+    check_bytes(lexer, text, size);
+    lexer__next_statement(lexer);
+    if (strncmp(lexer->at, "gputrace-api", strlen("gputrace-api")) != 0)
+        lexer__expected(lexer, "'gputrace-api 1' as the first line");
+    unsigned first_line = lexer->line;
+    if (!heading_only)
+        parser__add_c_types(&parser);
+    parse_statements(&parser, heading_only);
+
+    lexer->line = first_line;
+    if (!description->name)
+        lexer__fail(lexer, "the library has no name; add a line 'library NAME'");
+    if (!description->files.count && !description->executable_signatures.count)
+        lexer__fail(lexer, "nothing says where the library is; add a line 'files libNAME.so*'");
+    vec_push(&description->signatures, NULL);
+    vec_push(&description->executable_signatures, NULL);
+    return lexer->failed ? -EINVAL : 0;
+}
+
+void description__free(struct description *description)
+{
+    vec_each (rule, &description->rules) {
+        vec_free(&rule->patterns);
+        vec_free(&rule->exceptions);
+        vec_free(&rule->settings);
+    }
+    vec_free(&description->rules);
+    vec_free(&description->variants);
+    vec_free(&description->prototypes);
+    vec_free(&description->files);
+    vec_free(&description->signatures);
+    vec_free(&description->executable_signatures);
+    vec_free(&description->exports);
+    vec_free(&description->ignored);
+    name_table__free(&description->types, NULL);
+    name_table__free(&description->constants, NULL);
+    name_table__free(&description->definitions, NULL);
+    name_table__free(&description->prototypes_by_name, NULL);
+    arena__free(&description->arena);
+    *description = (struct description){0};
+}

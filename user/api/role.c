@@ -1,0 +1,123 @@
+#include "api/role.h"
+
+#include "api/model.h"
+
+#define SLOT(name) (UINT64_C(1) << API_SLOT_##name)
+
+_Static_assert(API_ROLES <= 32 && API_SLOTS <= 64, "roles and slots are kept as bits");
+
+static const struct {
+    const char *name;
+    uint64_t needs_all, needs_one;
+} roles[API_ROLES] = {
+    [API_ROLE_LAUNCH] = {"launch", 0, 0},
+    [API_ROLE_COPY] = {"copy", 0, 0},
+    [API_ROLE_FILL] = {"fill", 0, 0},
+    [API_ROLE_MARKER] = {"marker", SLOT(QUEUE), 0},
+    [API_ROLE_SUBMIT] = {"submit", SLOT(QUEUE) | SLOT(LIST), 0},
+    [API_ROLE_SOLVE] = {"solve", 0, 0},
+    [API_ROLE_COLLECTIVE] = {"collective", 0, 0},
+    [API_ROLE_SYNC] = {"sync", 0, SLOT(QUEUE) | SLOT(WAIT) | SLOT(EVERYTHING)},
+    [API_ROLE_RESET_EVENT] = {"reset_event", SLOT(OBJECT), 0},
+    [API_ROLE_NAME_KERNEL] = {"name_kernel", SLOT(KERNEL), SLOT(NAME) | SLOT(SOURCE)},
+    [API_ROLE_SET_BLOCK] = {"set_block", SLOT(KERNEL) | SLOT(BLOCK_X), 0},
+    [API_ROLE_ALLOC] = {"alloc", SLOT(OBJECT), 0},
+    [API_ROLE_FREE] = {"free", SLOT(OBJECT), 0},
+    [API_ROLE_RETAIN] = {"retain", SLOT(OBJECT), 0},
+    [API_ROLE_DESTROY] = {"destroy", SLOT(OBJECT), 0},
+    [API_ROLE_CREATE_QUEUE] = {"create_queue", SLOT(QUEUE), 0},
+    [API_ROLE_CREATE_LIST] = {"create_list", SLOT(LIST), 0},
+    [API_ROLE_RESET_LIST] = {"reset_list", SLOT(LIST), 0},
+    [API_ROLE_BEGIN_CAPTURE] = {"begin_capture", SLOT(QUEUE), 0},
+    [API_ROLE_END_CAPTURE] = {"end_capture", SLOT(QUEUE) | SLOT(LIST), 0},
+    [API_ROLE_BIND_QUEUE] = {"bind_queue", SLOT(HANDLE) | SLOT(QUEUE), 0},
+};
+
+static const char *const slot_names[API_SLOTS] = {
+    [API_SLOT_WHEN] = "when",
+    [API_SLOT_QUEUE] = "queue",
+    [API_SLOT_NULL_QUEUE] = "null_queue",
+    [API_SLOT_LIST] = "list",
+    [API_SLOT_SIGNAL] = "signal",
+    [API_SLOT_WAIT] = "wait",
+    [API_SLOT_BLOCKING] = "blocking",
+    [API_SLOT_EVERYTHING] = "everything",
+    [API_SLOT_DONE] = "done",
+    [API_SLOT_KERNEL] = "kernel",
+    [API_SLOT_NAME] = "name",
+    [API_SLOT_GRID_X] = "grid_x",
+    [API_SLOT_GRID_Y] = "grid_y",
+    [API_SLOT_GRID_Z] = "grid_z",
+    [API_SLOT_BLOCK_X] = "block_x",
+    [API_SLOT_BLOCK_Y] = "block_y",
+    [API_SLOT_BLOCK_Z] = "block_z",
+    [API_SLOT_GRID_IN_ITEMS] = "grid_in_items",
+    [API_SLOT_SOURCE] = "source",
+    [API_SLOT_DESTINATION] = "destination",
+    [API_SLOT_BYTES] = "bytes",
+    [API_SLOT_FROM] = "from",
+    [API_SLOT_TO] = "to",
+    [API_SLOT_MEMORY] = "memory",
+    [API_SLOT_OBJECT] = "object",
+    [API_SLOT_UNORDERED] = "unordered",
+    [API_SLOT_INDEPENDENT] = "independent",
+    [API_SLOT_HANDLE] = "handle",
+    [API_SLOT_MULTIPLIES] = "multiplies",
+    [API_SLOT_ADDITIONS] = "additions",
+    [API_SLOT_COMPLEX] = "complex",
+    [API_SLOT_BATCH] = "batch",
+};
+
+const char *api_role__name(enum api_role role)
+{
+    return roles[role].name;
+}
+
+const char *api_slot__name(enum api_slot slot)
+{
+    return slot_names[slot];
+}
+
+enum api_slot_shape api_slot__shape(enum api_slot slot)
+{
+    if (slot == API_SLOT_NAME)
+        return API_SHAPE_TEXT;
+    return (SLOT(LIST) | SLOT(WAIT) | SLOT(OBJECT)) >> slot & 1 ? API_SHAPE_LIST : API_SHAPE_NUMBER;
+}
+
+enum api_slot api_role__missing_slot(enum api_role role, const struct api_function *function)
+{
+    uint64_t present = 0;
+    for (int slot = 0; slot < API_SLOTS; slot++)
+        present |= (uint64_t)(function->slots[slot] != NULL) << slot;
+    uint64_t missing = roles[role].needs_all & ~present;
+    if (!(roles[role].needs_one & present))
+        missing |= roles[role].needs_one;
+    return missing ? (enum api_slot)__builtin_ctzll(missing) : API_SLOTS;
+}
+
+bool api_function__queue(const struct api_function *function, const struct api_reader *reader,
+                         uint64_t *queue)
+{
+    if (!api_formula__number(function->slots[API_SLOT_QUEUE], reader, queue))
+        return false;
+    return *queue || api_formula__number(function->slots[API_SLOT_NULL_QUEUE], reader, queue);
+}
+
+bool api_function__flops(const struct api_function *function, const struct api_reader *reader,
+                         uint64_t *flops)
+{
+    const struct api_formula *const *slots = function->slots;
+    uint64_t multiplies, additions = 0, batch = 1;
+    if (!api_formula__number(slots[API_SLOT_MULTIPLIES], reader, &multiplies) ||
+        (slots[API_SLOT_ADDITIONS] &&
+         !api_formula__number(slots[API_SLOT_ADDITIONS], reader, &additions)) ||
+        (slots[API_SLOT_BATCH] && !api_formula__number(slots[API_SLOT_BATCH], reader, &batch)))
+        return false;
+    if (api_formula__holds(slots[API_SLOT_COMPLEX], reader, false) &&
+        (__builtin_mul_overflow(multiplies, 6, &multiplies) ||
+         __builtin_mul_overflow(additions, 2, &additions)))
+        return false;
+    return !__builtin_add_overflow(multiplies, additions, flops) &&
+           !__builtin_mul_overflow(*flops, batch, flops);
+}
