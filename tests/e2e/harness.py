@@ -3,6 +3,7 @@
 Unfiltered probes trap every user of a file, so a test only ever probes its own copies.
 """
 
+import itertools
 import os
 import platform
 import re
@@ -73,7 +74,13 @@ class Process:
 
     @property
     def status(self):
-        return self.popen.poll()
+        """Leaves the child unreaped, so that its id cannot be another's when close() kills."""
+        if self.popen.returncode is not None:
+            return self.popen.returncode
+        ended = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        if not ended:
+            return None
+        return ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
 
     def expect(self, pattern, stream="out", count=1):
         def seen():
@@ -95,11 +102,11 @@ class Process:
         return self
 
     def send(self, number):
-        self.popen.send_signal(number)
+        os.kill(self.pid, number)
         return self
 
     def finish(self, status=0):
-        self.popen.wait(TIMEOUT)
+        until(lambda: self.status is not None, f"{self.argv[0]} to exit")
         assert status is None or self.status == status, self.err
         return self
 
@@ -136,6 +143,7 @@ class Lab:
             path.chmod(0o777 if path.is_dir() else 0o755)
         self.binary = BINARY
         self.processes = []
+        self.numbers = itertools.count()
         # Nothing is inherited: SUDO_UID, for one, would change whom gputrace acts for.
         self.env = {
             "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
@@ -158,13 +166,22 @@ class Lab:
     def __truediv__(self, name):
         return self.path / name
 
+    def share_binary(self):
+        """Puts gputrace where another user can run it."""
+        self.binary = Path(shutil.copy(BINARY, self.path))
+        self.binary.chmod(0o755)
+
     def start(self, *command, env=None, user=None, **options):
         if user is not None:
             options.update(user=user, group=user, extra_groups=[])
-        process = Process(words(*command), self.path / f"process{len(self.processes)}",
+        process = Process(words(*command), self.path / f"process{next(self.numbers)}",
                           env={**self.env, **(env or {})}, **{"cwd": self.path, **options})
         self.processes.append(process)
         return process
+
+    def forget(self, process):
+        process.close()
+        self.processes.remove(process)
 
     def run(self, *command, status=0, **options):
         return self.start(*command, **options).finish(status)
@@ -174,7 +191,7 @@ class Lab:
 
     def tracer(self, *arguments, wrapper="", **options):
         """Starts gputrace with JSON lines going to a file, for Process.trace to read."""
-        path = self.path / f"trace{len(self.processes)}.jsonl"
+        path = self.path / f"trace{next(self.numbers)}.jsonl"
         process = self.start(wrapper, self.binary, ["-o", f"jsonl:{path}"], *arguments, **options)
         process.trace_path = path
         return process
@@ -204,3 +221,11 @@ class Lab:
         trace.target = target
         assert trace.lost == 0
         return trace
+
+
+def assert_refusal(run, *keywords):
+    """A failure is one line on stderr that names its cause; keywords are patterns."""
+    lines = run.err.splitlines()
+    assert len(lines) == 1 and lines[0].startswith("gputrace: "), run.err
+    for keyword in keywords:
+        assert re.search(keyword, lines[0], re.I), run.err

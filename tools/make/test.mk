@@ -14,8 +14,8 @@ FIXTURE_LINK = $(filter-out -static%,$(LDFLAGS)) -L$(FIXTURES) -Wl,-rpath,'$$ORI
 FIXTURE_HEADERS := $(wildcard tests/fixtures/*.h)
 FIXTURE_INPUTS = $(filter-out %.h %.map,$^)
 
-SMALL_FIXTURES := plain late ze libze_test_driver.so
-LARGE_FIXTURES := cl
+SMALL_FIXTURES := plain late odd harm ze ze_static ze_stripped
+LARGE_FIXTURES := cl plain_asan grow
 
 .PHONY: test test-e2e soak fixtures small-fixtures
 
@@ -44,8 +44,35 @@ $(FIXTURES)/%.so: tests/fixtures/%.c $(FIXTURE_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(FIXTURE_FLAGS) -fPIC -shared -Wl,-soname,$(@F) -o $@ $(FIXTURE_INPUTS) $(FIXTURE_LINK)
 
-$(addprefix $(FIXTURES)/,plain late ze cl): $(FIXTURES)/%: tests/fixtures/%.c $(FIXTURES)/steps.o
+$(addprefix $(FIXTURES)/,plain late odd ze cl): $(FIXTURES)/%: tests/fixtures/%.c \
+		$(FIXTURES)/steps.o
 	$(CC) $(FIXTURE_FLAGS) -o $@ $(FIXTURE_INPUTS) $(FIXTURE_LINK)
+
+$(FIXTURES)/libodd.so: tests/fixtures/libodd.map
+$(FIXTURES)/libodd.so: FIXTURE_LINK += -Wl,--version-script=tests/fixtures/libodd.map
+
+$(FIXTURES)/libshapes.so: tests/fixtures/libshapes.cpp $(FIXTURE_HEADERS)
+	@mkdir -p $(@D)
+	$(CXX) $(FIXTURE_FLAGS) -fPIC -shared -Wl,-soname,$(@F) -o $@ $< $(FIXTURE_LINK)
+
+# Only harm's own run path leads here.
+$(FIXTURES)/hidden/libhidden.so: $(FIXTURES)/libshapes.so
+	install -D $< $@
+
+$(FIXTURES)/harm: tests/fixtures/harm.cpp $(addprefix $(FIXTURES)/,steps.o libplain.so libshapes.so) \
+		| $(FIXTURES)/hidden/libhidden.so
+	$(CXX) $(FIXTURE_FLAGS) -o $@ $^ $(FIXTURE_LINK) -Wl,-rpath,'$$ORIGIN/hidden'
+
+# The runtime is inside the program, as nvcc links cudart.
+$(FIXTURES)/ze_static $(FIXTURES)/ze_stripped: tests/fixtures/ze.c \
+		tests/fixtures/libze_test_loader.c $(FIXTURES)/steps.o $(FIXTURES)/libze_test_driver.so
+	$(CC) $(FIXTURE_FLAGS) $(if $(filter %stripped,$@),-s) -o $@ $^ $(FIXTURE_LINK)
+
+$(FIXTURES)/plain_asan: tests/fixtures/plain.c $(FIXTURES)/steps.o $(FIXTURES)/libplain.so
+	$(CC) $(FIXTURE_FLAGS) -fsanitize=address -o $@ $^ $(FIXTURE_LINK)
+
+$(FIXTURES)/grow: tests/fixtures/grow.go
+	GOCACHE=$(abspath $(BUILD))/go-cache CGO_ENABLED=0 go build -o $@ $<
 
 $(FIXTURES)/libze_test_loader.so: tests/fixtures/libze_test_loader.c $(FIXTURES)/libze_test_driver.so
 	$(CC) $(FIXTURE_FLAGS) -fPIC -shared -Wl,-soname,libze_loader.so.1 -o $@ $^ $(FIXTURE_LINK)
@@ -61,3 +88,4 @@ $(FIXTURES)/libOpenCL.so.1:
 $(FIXTURES)/plain $(FIXTURES)/libze_test_driver.so: $(FIXTURES)/libplain.so
 $(FIXTURES)/ze: $(FIXTURES)/libze_loader.so.1
 $(FIXTURES)/cl: $(FIXTURES)/libOpenCL.so.1
+$(FIXTURES)/odd: $(FIXTURES)/libodd.so

@@ -1,0 +1,83 @@
+"""Mount and PID namespaces, around the target or around the tracer."""
+
+import pytest
+
+from harness import PLAIN
+from system import children
+
+LEAF = f"{PLAIN} -f plain_leaf"
+NEW_PIDS = "unshare --pid --fork --mount-proc"
+# Inside, box/ holds the program and its libraries. Outside, it is empty.
+MOUNTS = {
+    "tmpfs": "mount -t tmpfs none box && cp ze *.so *.so.1 box",
+    "overlay": "mkdir lower rw && cp ze *.so *.so.1 lower && mount -t tmpfs none rw && "
+               "mkdir rw/upper rw/work && "
+               "mount -t overlay -o lowerdir=lower,upperdir=rw/upper,workdir=rw/work none box",
+}
+
+
+def in_container(lab, mount, steps):
+    (lab / "box").mkdir()
+    return [*NEW_PIDS.split(), "sh", "-c",
+            f"{MOUNTS[mount]} && LD_LIBRARY_PATH=$PWD/box exec box/ze {steps}"]
+
+
+@pytest.mark.parametrize("mount, copy_up", [
+    pytest.param("tmpfs", False, marks=pytest.mark.small), ("overlay", False), ("overlay", True)])
+def test_attaching_to_a_target_in_a_container(lab, mount, copy_up):
+    container = lab.start(in_container(lab, mount, "setup wait launch=3")).waiting()
+    pid, = children(container.pid)
+    if copy_up:
+        lab.run(f"touch /proc/{pid}/root{lab.path}/box/libze_loader.so.1")
+    tracer = lab.attach("-f *LaunchKernel -p", pid)
+    container.resume().finish()
+    assert tracer.finish().trace().counts("pid") == {pid: 3}
+
+
+@pytest.mark.parametrize("mount", MOUNTS)
+def test_launching_a_container(lab, mount):
+    trace = lab.trace("-f zeInit -f *LaunchKernel", in_container(lab, mount, "setup launch=3"))
+    assert len(trace.calls) == 4
+
+
+@pytest.mark.small
+def test_a_tracer_in_a_container_reports_its_own_ids(lab):
+    trace = lab.trace(LEAF, "./plain fork=2 threads=2 pid leaf", wrapper=NEW_PIDS)
+    assert sorted((call["pid"], call["tid"]) for call in trace.calls) == sorted(
+        trace.target.printed_ids())
+    assert len(trace.calls) == 4
+
+
+@pytest.fixture
+def inside(lab):
+    """A command prefix that enters a new PID namespace, where the test can choose pids."""
+    holder = lab.start(NEW_PIDS, "./plain wait").waiting()
+    return f"nsenter -t {children(holder.pid)[0]} --pid --mount --wd"
+
+
+def reuse(lab, inside, pid):
+    script = f"echo {pid - 1} > /proc/sys/kernel/ns_last_pid; ./plain pid pause=100 leaf=5; true"
+    assert lab.run(inside, ["sh", "-c", script]).printed_ids() == [(pid, pid)]
+
+
+def test_a_reused_pid_is_not_taken_for_the_attached_process(lab, inside):
+    brief, lasting = (lab.start(inside, "./plain pid wait leaf").waiting() for _ in range(2))
+    (brief_pid, _), (lasting_pid, _) = brief.printed_ids() + lasting.printed_ids()
+    tracer = lab.attach(LEAF, f"-p {brief_pid},{lasting_pid}", wrapper=inside)
+    brief.resume().finish()
+    reuse(lab, inside, brief_pid)
+    lasting.resume().finish()
+    assert tracer.finish().trace().counts("pid") == {brief_pid: 1, lasting_pid: 1}
+
+
+def test_a_reused_pid_is_not_taken_for_a_descendant(lab, inside):
+    tracer = lab.tracer(LEAF, "-- ./plain fork=1 pid leaf end wait", wrapper=inside).waiting()
+    reuse(lab, inside, tracer.printed_ids()[0][0])
+    assert tracer.resume().finish().trace().counts() == {"plain_leaf": 1}
+
+
+def test_a_tracer_in_a_container_does_not_misname_outsiders(lab, inside):
+    tracer = lab.attach(LEAF, "-d 2s", wrapper=inside)
+    lab.run("./plain leaf=5")
+    (pid, _), = lab.run(inside, "./plain pid leaf").printed_ids()
+    assert tracer.finish().trace().counts("pid") == {pid: 1}

@@ -1,0 +1,204 @@
+"""Children, exec and late libraries: no call is missed silently, and bystanders are spared."""
+
+import shutil
+import sys
+import time
+
+import pytest
+
+from harness import PLAIN, SCALE, until
+from system import patched_bytes
+
+LEAF = f"{PLAIN} -f plain_leaf"
+BY_NAME = "--uprobe-lib libplain.so -f plain_leaf"
+
+
+@pytest.mark.small
+@pytest.mark.parametrize("command, calls", [
+    ("./late open=libplain.so repeat=6 call=plain_leaf", 6),
+    ("./late repeat=3 open=libplain.so call=plain_leaf close", 3),
+    ("./plain leaf fork=2 leaf fork=2 leaf", 7),
+    ("./late exec ./plain leaf exec ./plain leaf=2", 3),
+    ("./plain leaf threads=1 exec ./plain leaf=2", 3),
+    ("sh -c './plain leaf; (./plain leaf=2 &) | cat; exec ./plain leaf=4'", 7),
+], ids=["dlopen", "reopen", "fork", "exec", "exec-from-thread", "shell"])
+def test_every_call_of_a_launched_command(lab, command, calls):
+    assert lab.trace(BY_NAME, command).counts() == {"plain_leaf": calls}
+
+
+def test_the_first_call_after_dlopen_with_no_options(lab):
+    assert lab.trace("", "./late open=libze_loader.so.1 call=zeInit").counts() == {"zeInit": 1}
+
+
+@pytest.mark.small
+@pytest.mark.parametrize("command", ["./odd", "./late open=libodd.so"])
+def test_calls_from_constructors(lab, command):
+    assert lab.trace("--uprobe-lib libodd.so -f odd_early", command).counts() == {"odd_early": 1}
+
+
+def test_a_python_wrapper_that_closes_descriptors(lab):
+    script = "import subprocess; subprocess.run(['./ze', 'setup'], close_fds=True, check=True)"
+    assert lab.trace("-f zeInit", [sys.executable, "-c", script]).counts() == {"zeInit": 1}
+
+
+def test_a_wrapper_that_clears_the_environment_is_traced_or_reported(lab):
+    trace = lab.trace(BY_NAME, "env -i ./plain leaf pause=300")
+    assert trace.counts() == {"plain_leaf": 1} or trace.notes("window")
+
+
+@pytest.mark.parametrize("command", [
+    "./ze setup fork=64 launch=20", "./late fork=64 exec ./ze setup launch=20"])
+def test_64_workers(lab, command):
+    assert list(lab.trace("-f *LaunchKernel", command).counts("pid").values()) == [20] * 64
+
+
+def test_a_descendant_that_outlives_the_command_is_traced_or_reported(lab):
+    trace = lab.trace(LEAF, "sh -c './plain leaf pause=500 leaf & ./plain pause=200'")
+    assert len(trace.calls) == 2 or trace.notes("detached") or trace.notes("window")
+
+
+def test_without_the_hold_the_window_is_stated(lab):
+    trace = lab.trace(f"--no-hold {BY_NAME}", "./late open=libplain.so pause=1000 call=plain_leaf",
+                      "exec env")
+    assert trace.counts() == {"plain_leaf": 1} and trace.notes("window")
+    assert "LD_AUDIT" not in trace.target.out
+
+
+def test_a_launched_command_excludes_other_users_of_its_library(lab):
+    tracer = lab.tracer(LEAF, "-- ./plain leaf wait").waiting()
+    lab.run("./plain leaf=5")
+    assert tracer.resume().finish().trace().counts() == {"plain_leaf": 1}
+
+
+@pytest.mark.small
+@pytest.mark.parametrize("how", ["pid", "no-children"])
+def test_bystanders_are_untouched(lab, how):
+    before = lab.start("./plain wait leaf=5").waiting()
+    if how == "pid":
+        target = lab.start("./plain pid wait leaf").waiting()
+        tracer = lab.attach(LEAF, "-p", target.pid)
+    else:
+        tracer = target = lab.tracer(LEAF, "--no-children -- ./plain pid wait leaf").waiting()
+    after = lab.start("./plain wait leaf=5").waiting()
+    assert patched_bytes(target.printed_ids()[0][0], "libplain.so") > 0
+    for bystander in (before, after):
+        assert patched_bytes(bystander.pid, "libplain.so") == 0
+        bystander.resume().finish()
+    target.resume().finish()
+    assert tracer.finish().trace().counts() == {"plain_leaf": 1}
+
+
+@pytest.mark.parametrize("how", ["launch", "pid"])
+def test_no_children(lab, how):
+    trace = lab.trace(f"{LEAF} --no-children", "./plain leaf fork=2 pause=200 leaf=5", mode=how)
+    assert trace.counts() == {"plain_leaf": 1}
+
+
+@pytest.mark.small
+def test_attaching_sees_threads_that_already_exist(lab):
+    target = lab.start("./plain threads=3 wait leaf=2").expect("waiting", count=3)
+    tracer = lab.attach(LEAF, "-p", target.pid)
+    target.resume().resume().resume().finish()
+    assert list(tracer.finish().trace().counts("tid").values()) == [2, 2, 2]
+
+
+def test_several_pids_and_the_last_one_ends_the_trace(lab):
+    first, second = (lab.start(f"./plain wait leaf={count}").waiting() for count in (1, 2))
+    tracer = lab.attach(LEAF, f"-p {first.pid},{second.pid}")
+    first.resume().finish()
+    second.resume().finish()
+    assert tracer.finish().trace().counts("pid") == {first.pid: 1, second.pid: 2}
+
+
+def test_many_pids_go_unfiltered_with_a_note(lab):
+    targets = [lab.start("./plain wait leaf=2").waiting() for _ in range(24)]
+    tracer = lab.attach(LEAF, "-p", ",".join(str(target.pid) for target in targets))
+    lab.run("./plain leaf=5")
+    for target in targets:
+        target.resume().finish()
+    trace = tracer.finish().trace()
+    assert trace.counts("pid") == {target.pid: 2 for target in targets}
+    assert trace.notes("unfiltered")
+
+
+@pytest.mark.small
+@pytest.mark.parametrize("command", [
+    "./late wait open=libplain.so call=plain_leaf pid wait repeat=3 call=plain_leaf",
+    "./plain wait fork=1 leaf pid wait leaf=3",
+    "./late wait exec ./plain leaf pid wait leaf=3",
+    "./plain wait threads=1 exec ./plain leaf pid wait leaf=3",
+], ids=["dlopen", "fork", "exec", "exec-from-thread"])
+def test_attaching_follows_and_states_its_window(lab, command):
+    target = lab.start(command).waiting()
+    tracer = lab.attach(BY_NAME, "-p", target.pid)
+    pid = target.resume().waiting().printed_ids()[0][0]
+    until(lambda: patched_bytes(pid, "libplain.so"), "the new probes")
+    # That was the first probe; the others follow it.
+    time.sleep(0.3 * SCALE)
+    target.resume().finish()
+    trace = tracer.finish().trace()
+    windows = [note for note in trace.notes("window") if note["pid"] == pid and note["dur_ns"] > 0]
+    assert trace.counts("pid") == {pid: 4} or (trace.counts("pid") == {pid: 3} and windows)
+
+
+def test_a_child_too_brief_to_attach_to_is_reported(lab):
+    trace = lab.trace(LEAF, "./plain repeat=10 fork=1 pid leaf", mode="pid")
+    for pid, _ in trace.target.printed_ids():
+        assert pid in trace.counts("pid") or any(
+            note.get("pid") in (pid, None) for note in trace.notes("window"))
+
+
+@pytest.mark.small
+def test_a_library_alone_covers_old_and_new_processes(lab):
+    old = lab.start("./plain wait leaf=2").waiting()
+    tracer = lab.attach(LEAF)
+    new = lab.run("./late open=libplain.so call=plain_leaf")
+    old.resume().finish()
+    assert tracer.stop().trace().counts("pid") == {old.pid: 2, new.pid: 1}
+
+
+@pytest.mark.small
+def test_two_tracers_on_one_library_keep_to_their_own(lab):
+    targets = [lab.start(f"./ze setup wait group={count}").waiting() for count in (200, 300)]
+    tracers = [lab.attach("-f zeKernelSetGroupSize -p", target.pid) for target in targets]
+    for target in targets:
+        target.resume()
+    for target, tracer, count in zip(targets, tracers, (200, 300)):
+        trace = tracer.finish().trace()
+        assert trace.counts("pid") == {target.finish().pid: count}
+        assert trace.counts("ret") == {"ZE_RESULT_SUCCESS": count}
+
+
+def test_two_tracers_on_one_process(lab):
+    target = lab.start("./ze setup wait launch=50").waiting()
+    tracers = [lab.attach("-f *LaunchKernel -p", target.pid) for _ in range(2)]
+    target.resume().finish()
+    for tracer in tracers:
+        assert tracer.finish().trace().counts("ret") == {"ZE_RESULT_SUCCESS": 50}
+
+
+@pytest.mark.small
+@pytest.mark.parametrize("replaced", [False, True], ids=["deleted", "replaced"])
+def test_a_library_that_is_no_longer_on_disk(lab, replaced):
+    target = lab.start("./ze setup wait launch=3").waiting()
+    (lab / "libze_loader.so.1").unlink()
+    if replaced:
+        shutil.copy(lab / "libze_test_loader.so", lab / "libze_loader.so.1")
+    tracer = lab.attach("-f *LaunchKernel -p", target.pid)
+    target.resume().finish()
+    assert tracer.finish().trace().counts("lib") == {"libze_loader.so.1": 3}
+
+
+def test_a_library_replaced_between_two_children(lab):
+    trace = lab.trace(BY_NAME, ["sh", "-c", "./plain leaf; cp libplain.so new; "
+                                "mv new libplain.so; ./plain leaf=2"])
+    assert trace.counts() == {"plain_leaf": 3}
+
+
+def test_a_library_overwritten_in_place_loses_its_stale_probes(lab):
+    tracer = lab.attach(PLAIN)
+    shutil.copyfile(lab / "libodd.so", lab / "libplain.so")
+    until(lambda: '"detached"' in tracer.trace_path.read_text(), "a note")
+    user = lab.start("./late open=./libplain.so wait").waiting()
+    until(lambda: not patched_bytes(user.pid, "libplain.so"), "the probes to go")
+    assert not tracer.stop().trace().calls

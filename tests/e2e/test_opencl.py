@@ -1,0 +1,66 @@
+"""OpenCL on PoCL, through the real loader."""
+
+import re
+import shutil
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def shared_kernel_cache(lab, tmp_path_factory):
+    lab.env["POCL_CACHE_DIR"] = str(tmp_path_factory.getbasetemp() / "pocl")
+
+
+def test_counts_arguments_and_statuses(lab, mode):
+    flags = "--detail 3" + (" --uprobe-lib ./libOpenCL.so.1" if mode == "library" else "")
+    trace = lab.trace(flags, "./cl setup launch=7 expect=7 fail", mode=mode)
+    assert trace.counts() == {
+        "clGetPlatformIDs": 1, "clGetDeviceIDs": 1, "clCreateContext": 1,
+        "clCreateCommandQueueWithProperties": 1, "clCreateProgramWithSource": 1,
+        "clBuildProgram": 1, "clCreateKernel": 2, "clCreateBuffer": 2, "clSetKernelArg": 2,
+        "clEnqueueNDRangeKernel": 7, "clFinish": 1, "clEnqueueReadBuffer": 1, "clReleaseEvent": 1}
+
+    devices = trace.one("clGetDeviceIDs")["args"]
+    assert (devices["device_type"], devices["num_devices"]) == ("CL_DEVICE_TYPE_CPU", 1)
+    assert trace.one("clBuildProgram")["args"]["options"] == "-DUNUSED=1"
+    kernel, absent = trace.named("clCreateKernel")
+    assert (kernel["args"]["kernel_name"], kernel["args"]["errcode_ret"], kernel["failed"]) == (
+        "add_one", "CL_SUCCESS", False)
+    assert absent["args"]["errcode_ret"] == "CL_INVALID_KERNEL_NAME"
+    buffer, empty = trace.named("clCreateBuffer")
+    assert buffer["args"]["flags"] == "CL_MEM_READ_WRITE|CL_MEM_COPY_HOST_PTR"
+    assert buffer["args"]["context"] == trace.one("clCreateContext")["ret"]
+    bad_index = trace.named("clSetKernelArg")[1]
+    assert bad_index["ret"] == "CL_INVALID_ARG_INDEX"
+    assert [call for call in trace.calls if call["failed"]] == [absent, empty, bad_index]
+
+    launch = trace.named("clEnqueueNDRangeKernel")[0]["args"]
+    assert (launch["kernel"], launch["global_work_size"], launch["local_work_size"]) == (
+        kernel["ret"], [1024], [64])
+    # The ninth argument, so on the stack, and written by the call.
+    event = trace.one("clEnqueueReadBuffer")["args"]["event"]
+    assert event == trace.one("clReleaseEvent")["args"]["event"] != "0x0"
+
+
+def test_a_call_from_a_callback_nests(lab):
+    trace = lab.trace("--detail 3", "./cl setup notify")
+    assert trace.parent(trace.one("clRetainProgram")) == trace.named("clBuildProgram")[1]
+
+
+@pytest.mark.parametrize("command", [["clinfo"], ["clpeak", "--kernel-latency"]], ids=" ".join)
+def test_counts_equal_those_of_uftrace(lab, command):
+    command = [shutil.which(command[0]), *command[1:]]
+    lab.run("uftrace record --force --no-event --no-sched -d calls", command)
+    report = lab.run("uftrace report -d calls -f call").out
+    expected = {name: int(count)
+                for count, name in re.findall(r"^ *(\d+) +(cl[A-Z]\w+)$", report, re.M)}
+    assert sum(expected.values()) > 100
+    assert lab.trace("--detail 3", command).counts() == expected
+
+
+def test_python_opens_the_library_late(lab):
+    script = "import pyopencl as cl; print(cl.get_platforms()[0].get_devices()[0].name)"
+    trace = lab.trace("--detail 3", ["/usr/bin/python3", "-c", script])
+    assert trace.calls[0]["func"] == "clGetPlatformIDs"
+    assert trace.counts()["clGetPlatformIDs"] == trace.counts()["clGetDeviceIDs"] == 2
+    assert trace.target.out == lab.run(["/usr/bin/python3", "-c", script]).out

@@ -1,0 +1,131 @@
+"""The call tree, the summary, where they go, and what a target's text can do to them."""
+
+import json
+import os
+import pty
+import re
+import threading
+
+import pytest
+
+from harness import PLAIN
+
+HOSTILE = b'a\x1b[2J\x1b]0;title\x07\r\nforged "line" \\ %s%n \xff\xc2\x9b\xe2\x80\xae \xc3\xa9z'
+
+
+def tree(text):
+    """The lines that show calls, which come before the summary."""
+    return [line for line in text.split("CALLS")[0].splitlines() if re.search(r"\w\(", line)
+            and not line.startswith("gputrace: ")]
+
+
+def on_terminal(lab, *arguments, env=None):
+    ours, theirs = pty.openpty()
+    run = lab.start(lab.binary, *arguments, stdout=theirs, stderr=theirs,
+                    env={"TERM": "xterm", **(env or {})})
+    os.close(theirs)
+    chunks = []
+
+    def read():
+        try:
+            while chunk := os.read(ours, 65536):
+                chunks.append(chunk)
+        except OSError:  # How a terminal says that its last writer has gone.
+            pass
+
+    reader = threading.Thread(target=read, daemon=True)
+    reader.start()
+    run.finish()
+    reader.join(5)
+    assert not reader.is_alive(), "something still holds the terminal"
+    os.close(ours)
+    return b"".join(chunks)
+
+
+@pytest.mark.small
+def test_parents_come_before_children(lab):
+    run = lab.gputrace(PLAIN, "-f plain_middle -f plain_outer -o - -- ./plain outer")
+    outer, middle = tree(run.out)
+    assert outer.index("plain_outer") < middle.index("plain_middle")
+    assert run.err.splitlines()[-1].startswith("gputrace: 2 calls, 0 lost")
+
+
+def test_repeats_fold_and_keep_their_count(lab):
+    run = lab.gputrace("-f *Launch* -f zeMemFree -o - -- ./ze setup launch=300 alloc=1")
+    *launches, free = tree(run.out)
+    assert "zeMemFree" in free and len(launches) < 10
+    assert sum(int((re.findall(r" [x×](\d+)", line) or [1])[0]) for line in launches) == 300
+
+
+def test_a_failure_is_not_folded_into_successes(lab):
+    text = lab.gputrace("-f zeMemAllocDevice -o - -- ./ze setup alloc=1 fail alloc=1").out
+    assert ["OUT_OF_DEVICE_MEMORY" in line for line in tree(text)] == [False, True, False]
+    assert re.search(r"ERRORS.*zeMemAllocDevice.*OUT_OF_DEVICE_MEMORY", text, re.S)
+
+
+def test_a_hang_shows_while_it_lasts(lab):
+    target = lab.start("./ze setup wait hang").waiting()
+    tracer = lab.start(lab.binary, "-p", target.pid).expect("^gputrace: tracing", "err")
+    target.resume().waiting()
+    tracer.expect(r"zeEventHostSynchronize.*(?i:in.flight)")
+    assert re.search(rf"IN FLIGHT.*{target.pid}.*zeEventHostSynchronize", tracer.stop().out, re.S)
+    target.resume().finish()
+
+
+def test_calls_show_while_the_target_runs(lab):
+    lab.start(lab.binary, "-o - -- ./ze setup alloc=1 wait").expect("zeMemFree").resume().finish()
+
+
+def test_summary(lab):
+    text = lab.gputrace("-c -- ./ze setup launch=321 fail=17").err
+    assert not tree(text)
+    rows = text.split("CALLS")[1].splitlines()
+    for func, count in (("zeCommandListAppendLaunchKernel", "321"), ("zeMemAllocDevice", "17")):
+        assert count in next(row for row in rows if func in row).split()
+
+
+def test_a_command_keeps_stdout_to_itself(lab):
+    run = lab.gputrace(PLAIN, "./plain leaf say=mine")
+    assert run.out == "mine\n" and "plain_leaf(" in run.err
+
+
+def test_several_outputs_replace_their_files(lab):
+    for name in ("text", "summary", "lines"):
+        (lab / name).write_text("stale\n" * 10000)
+    lab.gputrace(PLAIN, "-o text -o summary:summary -o jsonl:lines -- ./plain leaf")
+    assert "plain_leaf(" in (lab / "text").read_text()
+    assert "CALLS" in (lab / "summary").read_text()
+    assert json.loads((lab / "lines").read_text().splitlines()[-1])["calls"] == 1
+    assert not any("stale" in (lab / name).read_text() for name in ("text", "summary"))
+
+
+def test_colour_only_on_a_terminal(lab):
+    command = "-f zeMem* -- ./ze setup fail"
+    assert re.search(rb"\x1b\[[\d;]+m", on_terminal(lab, command))
+    assert "\x1b" not in lab.gputrace(command, env={"TERM": "xterm"}).err
+
+
+def test_hostile_text_is_escaped_on_a_terminal(lab):
+    shown = on_terminal(lab, "-f zeKernelCreate -- ./ze setup", [b"kernel=" + HOSTILE])
+    text = re.sub(rb"\x1b\[[\d;]*m", b"", shown).decode().replace("\r\n", "\n")
+    assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", text)
+    assert re.search(r"zeKernelCreate.*forged.*%s%n.*éz", text)
+
+
+@pytest.mark.small
+def test_hostile_text_is_valid_in_json(lab):
+    call = lab.trace("-f zeKernelCreate", "./ze setup", [b"kernel=" + HOSTILE]).calls[1]
+    before, after = (part.decode() for part in HOSTILE.split(b"\xff"))
+    name = call["args"]["desc"]["pKernelName"]
+    assert name.startswith(before) and name.endswith(after)
+
+
+def test_hostile_program_and_library_names(lab):
+    program, library = (os.fsdecode(b"./\x1b[2J\n\"\xff" + end) for end in (b"", b".so"))
+    os.rename(lab / "late", lab / program)
+    os.rename(lab / "libplain.so", lab / library)
+    trace = lab.trace(["-o", "-", "--uprobe-lib", library],
+                      [program, f"open={library}", "call=plain_leaf"])
+    assert trace.counts() == {"plain_leaf": 1}
+    assert "\x1b" not in trace.run.out + trace.run.err
+    assert all(line.startswith("gputrace: ") for line in trace.run.err.splitlines())

@@ -1,0 +1,83 @@
+"""-w and `gputrace report`."""
+
+import random
+import signal
+
+import pytest
+
+from harness import NOBODY, PLAIN, ZE, assert_refusal, until
+from jsonl import Trace
+
+
+@pytest.mark.small
+def test_replay_is_identical_and_needs_no_privilege_or_library(lab):
+    live = lab.trace(f"{ZE} {PLAIN} -f zeMem[AF]* -f zeKernelCreate -f *Barrier -f plain_[lm][ei]*"
+                     " -w run.gpt", "./ze setup fork=2 threads=2 alloc=64 fail barrier")
+    assert len(live.calls) == 1 + 4 * 7
+    for name in ("libze_loader.so.1", "libplain.so", "ze"):
+        (lab / name).unlink()
+    (lab / "run.gpt").chmod(0o644)
+    lab.share_binary()
+    replay = lab.report("run.gpt", user=NOBODY)
+    assert replay.of_type("call") == live.of_type("call")
+    assert not replay.end.get("truncated")
+
+
+def test_the_summary_replays_too(lab):
+    live = lab.gputrace("-c -o - -w run.gpt -- ./ze setup launch=9 fail")
+    assert "CALLS" in live.out and lab.gputrace("report -c run.gpt").out == live.out
+
+
+def test_recording_alone_prints_no_trace(lab):
+    (lab / "run.gpt").write_bytes(b"stale" * 100000)
+    run = lab.gputrace(PLAIN, "-w run.gpt -- ./plain leaf=3")
+    assert run.out == "" and all(line.startswith("gputrace: ") for line in run.err.splitlines())
+    replay = lab.report("run.gpt")
+    assert replay.counts() == {"plain_leaf": 3} and not replay.end.get("truncated")
+
+
+def test_several_recordings_replay_as_one_trace(lab):
+    for count in (2, 3):
+        lab.gputrace(PLAIN, f"-w {count}.gpt -- ./plain leaf={count}")
+    assert sorted(lab.report("2.gpt 3.gpt").counts("pid").values()) == [2, 3]
+
+
+def test_a_cut_recording_replays_a_prefix_and_says_so(lab):
+    lab.gputrace(PLAIN, "-w run.gpt -- ./plain repeat=4 leaf=10000 pause=400")
+    whole, data = lab.report("run.gpt").of_type("call"), (lab / "run.gpt").read_bytes()
+    for size in (len(data) // 2, len(data) - 1):
+        (lab / "cut.gpt").write_bytes(data[:size])
+        replay = lab.report("cut.gpt")
+        finished = [call for call in replay.of_type("call") if call["dur_ns"] is not None]
+        assert replay.end["truncated"] is True and finished == whole[:len(finished)]
+    assert finished
+
+
+def test_a_killed_tracer_leaves_a_usable_recording(lab):
+    tracer = lab.start(lab.binary, PLAIN, "-w run.gpt -- ./plain leaf=5 wait").waiting()
+    until(lambda: "plain_leaf" in lab.gputrace("report run.gpt", status=None).out, "a flush")
+    tracer.send(signal.SIGKILL).finish(-signal.SIGKILL)
+    replay = lab.report("run.gpt")
+    assert replay.counts() == {"plain_leaf": 5} and replay.end["truncated"] is True
+
+
+def test_damage_is_never_passed_off_as_a_trace(lab):
+    lab.gputrace("-w run.gpt -- ./ze setup launch=50 fail")
+    whole, data = lab.report("run.gpt").calls, (lab / "run.gpt").read_bytes()
+    generator = random.Random(1)
+    for _ in range(30):
+        damaged = bytearray(data)
+        damaged[generator.randrange(len(data))] ^= 1 << generator.randrange(8)
+        (lab / "bad.gpt").write_bytes(damaged)
+        run = lab.gputrace("report --format jsonl bad.gpt", status=None)
+        if run.status == 0:
+            replay = Trace(run.out.encode())
+            assert replay.end.get("truncated") or replay.calls == whole
+        else:
+            assert run.status == 1 and "bad.gpt" in run.err
+
+
+@pytest.mark.parametrize("contents", [b"", b"some text\n" * 100], ids=["empty", "text"])
+def test_another_kind_of_file_is_refused(lab, contents):
+    (lab / "other").write_bytes(contents)
+    assert_refusal(lab.gputrace("report other", status=1), "other", "recording")

@@ -1,0 +1,41 @@
+"""The project's own tools: the dependency check, the demo and the include-order check."""
+
+import os
+import sys
+
+import pytest
+
+from harness import BINARY, FIXTURES, NOBODY, ROOT, X86
+
+
+def test_make_names_what_is_missing_before_it_compiles(lab):
+    run = lab.run("make -C", ROOT, f"BUILD={lab / 'build'} CLANG=absent CPPFLAGS=-nostdinc",
+                  status=2)
+    line, = run.err.splitlines()
+    assert {"clang", "libbpf-dev", "libelf-dev"} <= set(line.split())
+    assert "gcc" not in line and not (lab / "build").exists()
+
+
+@pytest.mark.parametrize("env", [{}, {"SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY)}],
+                         ids=["root", "sudo"])
+def test_demo(lab, env):
+    (lab / "build").mkdir(0o700)
+    os.symlink(BINARY, lab / "build/gputrace")
+    os.symlink(FIXTURES, lab / "build/fixtures")
+    text = lab.run(ROOT / "tools/demo/run", "build", env=env).out
+    assert "clEnqueueNDRangeKernel(" in text and "CL_INVALID_KERNEL_NAME" in text
+    assert "ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY" in text or not X86
+
+
+@pytest.mark.parametrize("file, header, allowed", [
+    ("user/output/a.c", '"trace/b.h"', True), ("user/capture/a.c", "<bpf/libbpf.h>", True),
+    ("user/api/a.h", '"abi.h"', True), ("user/base/a.c", '"api/b.h"', False),
+    ("user/trace/a.c", '"capture/b.h"', False), ("user/cli/a.c", "<bpf/bpf.h>", False),
+    ("user/api/a.c", '"../cli/b.h"', False), ("user/new/a.c", "<stdio.h>", False),
+    ("bpf/a.c", '"base/b.h"', False),
+])
+def test_include_order(lab, file, header, allowed):
+    (lab / file).parent.mkdir(parents=True)
+    (lab / file).write_text(f"#include {header}\n")
+    run = lab.run([sys.executable], ROOT / "tools/lint/include_order.py", status=int(not allowed))
+    assert (file in run.err) != allowed

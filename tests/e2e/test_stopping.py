@@ -1,0 +1,114 @@
+"""Ctrl-C, the target's exit, and SIGKILL of the tracer."""
+
+import os
+import random
+import signal
+import subprocess
+import time
+
+import pytest
+
+from harness import PLAIN, SCALE, until
+from system import KERNEL, bpf_objects, patched_bytes, still_loaded
+
+# The promise to users; classic uprobes, before 6.10, get two seconds.
+PROMPT_SECONDS = 1 if KERNEL >= (6, 10) and SCALE == 1 else 2
+
+
+@pytest.mark.parametrize("cause", [pytest.param("ctrl-c", marks=pytest.mark.small), "exit"])
+def test_the_prompt_comes_back_with_all_of_level_zero_attached(lab, cause):
+    target = lab.start("./ze setup wait launch=100 wait").waiting()
+    tracer = lab.start(lab.binary, "--detail 3 -c -p", target.pid, stdout=subprocess.PIPE)
+    tracer.expect("^gputrace: tracing", "err")
+    target.resume().waiting()
+    start = time.monotonic()
+    if cause == "ctrl-c":
+        tracer.send(signal.SIGINT)
+    else:
+        target.resume()
+    # Reading to the end also shows that nothing left behind holds the pipe.
+    summary = tracer.popen.stdout.read()
+    tracer.finish()
+    assert time.monotonic() - start < PROMPT_SECONDS
+    assert b"zeCommandListAppendLaunchKernel" in summary and "100 calls, 0 lost" in tracer.err
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_flushes_everything_and_removes_the_probes(lab, number):
+    target = lab.start("./ze setup wait launch=9 hang launch").waiting()
+    tracer = lab.attach("-p", target.pid)
+    objects = bpf_objects(tracer.pid)
+    target.resume().waiting()
+    trace = tracer.send(number).finish().trace()
+    assert len(trace.calls) == 10 and trace.one("zeEventHostSynchronize")["end"] == "in-flight"
+    until(lambda: not patched_bytes(target.pid, "libze_loader.so.1"), "the probes to go")
+    until(lambda: not still_loaded(objects), "the kernel to drop everything")
+    target.resume().finish()
+
+
+def test_ctrl_c_stops_a_tracer_that_cannot_keep_up(lab):
+    target = lab.start("./plain wait threads=2 leaf=1000000000").waiting()
+    tracer = lab.start(lab.binary, PLAIN, "-c -p", target.pid).expect("^gputrace: tracing", "err")
+    target.resume()
+    time.sleep(0.3)
+    assert "plain_leaf" in tracer.stop().out and target.status is None
+
+
+def test_ctrl_c_reaches_a_launched_command(lab):
+    tracer = lab.tracer(PLAIN, "-- ./plain leaf=3 hang").waiting()
+    os.killpg(tracer.pid, signal.SIGINT)
+    trace = tracer.finish(128 + signal.SIGINT).trace()
+    assert trace.counts() == {"plain_leaf": 3, "plain_call": 1}
+
+
+def test_a_call_in_progress_at_attach_is_not_given_a_duration(lab):
+    target = lab.start("./plain hang leaf").waiting()
+    tracer = lab.attach(PLAIN, "-p", target.pid)
+    target.resume().finish()
+    trace = tracer.finish().trace()
+    assert trace.one("plain_leaf")["depth"] == 0
+    assert all(call["start_ns"] is None for call in trace.named("plain_call"))
+
+
+@pytest.mark.small
+def test_sigkill_inside_a_call_leaves_nothing_behind(lab, mode):
+    flags, command = "--uprobe-lib ./libze_loader.so.1 -f *HostSync*", "./ze pid setup wait hang"
+    if mode == "launch":
+        tracer = target = lab.tracer(flags, "--", command, "say=survived").waiting()
+    else:
+        target = lab.start(command, "say=survived").waiting()
+        tracer = lab.attach(flags, f"-p {target.pid}" if mode == "pid" else "")
+    target.resume().waiting()
+    objects = bpf_objects(tracer.pid)
+    assert objects and still_loaded(objects) == objects
+    tracer.send(signal.SIGKILL).finish(-signal.SIGKILL)
+    until(lambda: not still_loaded(objects), "the kernel to drop everything")
+    assert not patched_bytes(target.printed_ids()[0][0], "libze_loader.so.1")
+    target.resume()
+    until(lambda: "survived" in target.out, "the target to go on")
+
+
+def test_sigkill_at_any_moment_of_attaching(lab):
+    target = lab.start("./ze setup repeat=1000000 launch=20 alloc=1 pause=1")
+    generator = random.Random(1)
+    for _ in range(15):
+        tracer = lab.tracer("-p", target.pid)
+        time.sleep(generator.uniform(0, 0.3))
+        tracer.send(signal.SIGKILL).finish(-signal.SIGKILL)
+        assert target.status is None
+    until(lambda: not patched_bytes(target.pid, "libze_loader.so.1"), "the probes to go")
+
+
+@pytest.mark.small
+@pytest.mark.parametrize("held", [False, True], ids=["before-the-load", "during-the-hold"])
+def test_a_command_loads_libraries_and_programs_after_sigkill(lab, held):
+    tracer = lab.tracer("-f zeInit -- ./late wait open=libze_loader.so.1 call=zeInit",
+                        "exec ./ze setup say=survived").waiting()
+    if held:
+        tracer.send(signal.SIGSTOP).resume()
+        time.sleep(0.2 * SCALE)
+    tracer.send(signal.SIGKILL).finish(-signal.SIGKILL)
+    if not held:
+        tracer.resume()
+    until(lambda: "survived" in tracer.out, "the command to go on")
+    assert all(line.startswith("gputrace: ") for line in tracer.err.splitlines())
