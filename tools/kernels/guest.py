@@ -12,7 +12,7 @@ from pathlib import Path
 
 MACHINES = {
     "x86_64": ["-M", "q35", "-cpu", "max,la57=off", "-vga", "none"],
-    "aarch64": ["-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off,sme=off"],
+    "aarch64": ["-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off,sme=off,lpa2=off"],
 }
 CONSOLES = {"x86_64": "ttyS0", "aarch64": "ttyAMA0"}
 # Debian's cloud kernels have NVMe and ext4 built in, so they boot with no initramfs.
@@ -33,6 +33,7 @@ class Settings:
     exact_counters: bool
     time_limit: float
     silence_limit: float
+    kernel_arguments: str = ""
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,8 @@ def qemu_command(guest: Guest, disk: Path, settings: Settings) -> list[str]:
         "-drive", f"file={str(disk).replace(',', ',,')},format=raw,if=none,id=root,cache=unsafe",
         "-device", "nvme,drive=root,serial=root",
         "-kernel", str(guest.kernel / "vmlinuz"),
-        "-append", f"console={CONSOLES[guest.architecture]} {KERNEL_ARGUMENTS}",
+        "-append",
+        f"console={CONSOLES[guest.architecture]} {KERNEL_ARGUMENTS} {settings.kernel_arguments}",
     ]
 
 

@@ -29,6 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--file", type=Path, action="append", default=[], help="copy this in too, at its own path")
     add("--cpus", type=int, help="CPUs in each guest (default: 2, or 1 with --exact-counters)")
     add("--exact-counters", action="store_true", help="count instructions exactly (aarch64)")
+    add("--kernel-args", default="", help="more boot arguments, such as preempt=full")
     add("--side-by-side", action="store_true", help="run all the guests at once")
     add("--time-limit", type=float, default=3600, metavar="SECONDS", help="for each guest")
     add("--silence-limit", type=float, default=300, metavar="SECONDS", help="what counts as a hang")
@@ -86,7 +87,8 @@ def run_guest(arguments: argparse.Namespace, guest: Guest) -> tuple[bool, str]:
     fixtures = arguments.build / "guests" / guest.architecture / "fixtures"
     files = [CHECKOUT / "tests", binary, fixtures, *(file.resolve() for file in arguments.file)]
     settings = Settings(arguments.cpus or (1 if arguments.exact_counters else 2),
-                        arguments.exact_counters, arguments.time_limit, arguments.silence_limit)
+                        arguments.exact_counters, arguments.time_limit, arguments.silence_limit,
+                        arguments.kernel_args)
     log = arguments.build / "guests" / f"{guest.name}.log"
     prefix = f"{guest.name}| " if len(arguments.guests) > 1 else ""
     console: list[str] = []
