@@ -61,8 +61,6 @@ def guest_script(arguments: argparse.Namespace, binary: Path, fixtures: Path) ->
         "GPUTRACE_TIMEOUT_SCALE": "4",
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
-    if arguments.exact_counters:
-        environment["GPUTRACE_EXACT_COUNTERS"] = "1"
     tests = [*PYTEST, "-v", "--color=no", *shlex.split(arguments.pytest_args)]
     return "\n".join([
         *(f"export {name}={shlex.quote(value)}" for name, value in environment.items()),
