@@ -4,14 +4,29 @@
 import argparse
 from pathlib import Path
 
+import amd
+import host_solvers
+import nvidia
 import oneapi
 import opencl
+import versions
 from declarations import description
 from headers import Headers
 
 LIBRARIES = {
+    "cublas": nvidia.CUBLAS,
+    "cuda_driver": nvidia.DRIVER,
+    "cuda_runtime": nvidia.RUNTIME,
+    "cusolver": nvidia.CUSOLVER,
+    "hip": amd.HIP,
+    "lapack": host_solvers.LAPACK,
     "level_zero": oneapi.LEVEL_ZERO,
+    "nccl": nvidia.NCCL,
     "opencl": opencl.OPENCL,
+    "petsc": host_solvers.PETSC,
+    "rocblas": amd.ROCBLAS,
+    "rocsolver": amd.ROCSOLVER,
+    "unified_runtime": oneapi.UNIFIED_RUNTIME,
 }
 DEFINITIONS = Path(__file__).resolve().parents[2] / "user/api/defs"
 
@@ -20,14 +35,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="+", choices=LIBRARIES)
     parser.add_argument("-I", dest="folders", action="append", default=[], metavar="FOLDER",
-                        help="where the headers are")
+                        help="where the headers are; for unified_runtime, each release's, oldest "
+                        "first; for lapack, also the reference implementation's sources")
     options = parser.parse_args()
     for name in options.names:
         library = LIBRARIES[name]
-        headers = Headers(library.source, options.folders)
-        functions = library.read(headers)
+        searches = [[each] for each in options.folders] if library.has_versions else []
+        readings = []
+        for folders in searches or [options.folders]:
+            headers = Headers(library.source, folders)
+            readings.append((library.read(headers), headers.types))
+        functions, types = versions.agreed(readings)
         path = DEFINITIONS / f"{name}.gen.api"
-        path.write_text(description(library.origin, headers.types, functions, library.also))
+        path.write_text(description(library.origin, types, functions, library.also))
         print(f"{path.name}: {len(functions)} functions")
 
 

@@ -32,7 +32,7 @@ class Source:
     text: str
     functions: str  # a regular expression for the names to describe
     handle_label: Callable[[str], str] = lambda name: name
-    # Types to use in place of the typedefs with these names.
+    # Types to use in place of those with these names. A pointer to void is never followed.
     renamed: dict[str, str] = field(default_factory=dict)
     language: str = "c"
 
@@ -83,6 +83,7 @@ class Headers:
             if diagnostic.severity >= diagnostic.Error:
                 raise SystemExit(f"describe: {diagnostic}; name the headers' folder with -I")
         self.source = source
+        self.folders = include_folders
         self.paths = [str(each.include.name) for each in unit.get_includes()]
         self.types: dict[str, Type] = {}
         self.names_by_tag: dict[str, str] = {}
@@ -132,10 +133,10 @@ class Headers:
     def type(self, written: CType) -> tuple[str, str]:
         """The type's name in a description and its kind. Both are empty if it has none."""
         names, ctype = typedef_chain(written)
-        for name in names:
+        for name in names + [ctype.get_declaration().spelling]:
             if name in self.source.renamed:
                 name = self.source.renamed[name]
-                plain_kind = "address" if name == "address" else "int"
+                plain_kind = {"address": "address", "void": "void"}.get(name, "int")
                 return name, self.types[name].kind if name in self.types else plain_kind
         ctype = ctype.get_canonical()
         if ctype.kind in PLAIN:

@@ -1,4 +1,4 @@
-"""Level Zero."""
+"""Level Zero and Unified Runtime."""
 
 import re
 
@@ -6,12 +6,13 @@ from declarations import Function
 from headers import Headers, Source
 from library import Library, direct_by_annotations, includes
 
-LABELS = {"command_queue": "queue", "command_list": "list", "module_build_log": "log"}
+LABELS = {"command_queue": "queue", "command_list": "list", "module_build_log": "log",
+          "command_buffer": "graph"}
 
 
 def label(name: str) -> str:
     word = re.sub(r"^[a-z]+_(exp_)?|(_ex[pt])?_handle_t$", "", name)
-    return LABELS.get(word, word)
+    return "buffer" if name == "ur_mem_handle_t" else LABELS.get(word, word)
 
 
 def read(headers: Headers) -> list[Function]:
@@ -32,3 +33,9 @@ LEVEL_ZERO = Library(
         "layers/zel_tracing_register_cb", "loader/ze_loader"))),
         r"ze[tslr]?[A-Z]\w+", label, {"ze_bool_t": "bool"}, "c++"),
     read)
+
+UNIFIED_RUNTIME = Library(
+    "what the headers of Unified Runtime 0.10 to August 2026 agree on",
+    Source(includes("stdbool.h", "ur_api.h"), r"ur[A-Z]\w+", label,
+           {"ur_bool_t": "bool", "ur_native_handle_t": "address"}, "c++"),
+    read, has_versions=True)

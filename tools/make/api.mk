@@ -2,10 +2,13 @@
 
 API_DEFINITIONS := $(sort $(wildcard user/api/defs/*.api))
 API_LIBRARIES := $(patsubst user/api/defs/%.gen.api,%,$(filter %.gen.api,$(API_DEFINITIONS)))
+# These also get the flop counts in linear_algebra.api.
+API_LINEAR_ALGEBRA := cublas cusolver lapack rocblas rocsolver
 
 # The folder changes when a library is added or removed.
-$(BUILD)/generated/api_builtins.inc: user/api/defs
+$(BUILD)/generated/api_builtins.inc: user/api/defs tools/make/api.mk
 	@mkdir -p $(@D)
-	printf 'BUILTIN(%s)\n' $(API_LIBRARIES) > $@
+	printf 'BUILTIN(%s, %s)\n' $(foreach name,$(API_LIBRARIES),$(name) \
+		$(if $(filter $(name),$(API_LINEAR_ALGEBRA)),LINEAR_ALGEBRA,NOTHING)) > $@
 
 $(BUILD)/user/api/builtins.o: $(BUILD)/generated/api_builtins.inc $(API_DEFINITIONS)

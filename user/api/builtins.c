@@ -3,23 +3,27 @@
 #include "base/alloc.h"
 
 /* The assembler embeds the files, so a cross build needs no tool that runs on the host. */
-#define BUILTIN(name)                                                                \
-    __asm__(".pushsection .rodata\n"                                                 \
-            ".hidden api_text_" #name ", api_overlay_" #name ", api_end_" #name "\n" \
-            "api_text_" #name ":\n"                                                  \
-            ".incbin \"user/api/defs/" #name ".gen.api\"\n"                          \
-            "api_overlay_" #name ":\n"                                               \
-            ".incbin \"user/api/defs/" #name ".api\"\n"                              \
-            "api_end_" #name ":\n"                                                   \
-            ".byte 0\n"                                                              \
-            ".popsection");                                                          \
+#define EMBED(file) ".incbin \"user/api/defs/" file "\"\n"
+#define LABEL(name) ".hidden " name "\n" name ":\n"
+#define LINEAR_ALGEBRA EMBED("linear_algebra.api")
+#define NOTHING ""
+
+/* clang-format off */
+#define BUILTIN(name, shared_rules)                                  \
+    __asm__(".pushsection .rodata\n"                                 \
+            LABEL("api_text_" #name) EMBED(#name ".gen.api")         \
+            shared_rules                                             \
+            LABEL("api_overlay_" #name) EMBED(#name ".api")          \
+            LABEL("api_end_" #name) ".byte 0\n"                      \
+            ".popsection");                                          \
     extern const char api_text_##name[], api_overlay_##name[], api_end_##name[];
+/* clang-format on */
 #include "api_builtins.inc"
 #undef BUILTIN
 
 const struct api_builtin api_builtins[] = {
-#define BUILTIN(name) {#name, api_text_##name, api_overlay_##name, api_end_##name},
-#include "api_builtins.inc"
+#define BUILTIN(name, shared_rules) {#name, api_text_##name, api_overlay_##name, api_end_##name},
+#include "api_builtins.inc" /* NOLINT(readability-duplicate-include): the list is used twice */
 };
 
 const size_t api_builtin_count = ARRAY_SIZE(api_builtins);

@@ -5,7 +5,7 @@
 
 struct api_builtin {
     const char *origin;
-    const char *text;    /* NAME.gen.api, then NAME.api, then a NUL */
+    const char *text;    /* NAME.gen.api, any shared rules, NAME.api, and a NUL */
     const char *overlay; /* where NAME.api starts */
     const char *end;
 };
