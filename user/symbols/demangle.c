@@ -13,7 +13,7 @@
 
 enum {
     MAX_SYMBOL_BYTES = 8192,
-    MAX_UNCHECKED_BYTES = 160,
+    MAX_UNCHECKED_SUBSTITUTIONS = 16,
     MAX_TEXT_BYTES = 1 << 16,
     MAX_EXPANDED_NODES = 1 << 16,
     MAX_REPARSED_LEVELS = 10,
@@ -63,15 +63,25 @@ static void add_children(node_list *nodes, const struct demangle_component *node
     }
 }
 
-/* Substitutions share nodes, which the printer visits once for each use, at times without
- * printing anything. */
+/* Substitutions share nodes, which the printer visits once for each use. The limit on the text
+ * bounds that, except in the search for a parameter pack, which prints nothing. */
+static bool may_search_long(const char *symbol)
+{
+    size_t substitutions = 0;
+    for (const char *at = symbol; (at = strchr(at, 'S'));) {
+        at += 1 + strspn(at + 1, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+        substitutions += *at == '_';
+    }
+    return substitutions > MAX_UNCHECKED_SUBSTITUTIONS &&
+           (strstr(symbol, "Dp") || strstr(symbol, "sp") || strstr(symbol, "sZ"));
+}
+
 static bool expands_modestly(const char *symbol, int options)
 {
     void *array = NULL;
     const struct demangle_component *root = cplus_demangle_v3_components(symbol, options, &array);
-    /* The printer tries an older grammar as well. A name this short cannot expand to much. */
     if (!root)
-        return strlen(symbol) <= MAX_UNCHECKED_BYTES;
+        return false;
     size_t array_bytes = 2 * strlen(symbol) * sizeof(*root), visited = 0;
     node_list pending = {0};
     vec_push(&pending, root);
@@ -117,7 +127,8 @@ char *demangle(const char *symbol, bool with_parameters)
     struct buffer text = {0};
     bool is_demangled = !strncmp(symbol, "_Z", 2) &&
                         strnlen(symbol, MAX_SYMBOL_BYTES + 1) <= MAX_SYMBOL_BYTES &&
-                        is_spelled_modestly(symbol) && expands_modestly(symbol, options) &&
+                        is_spelled_modestly(symbol) &&
+                        (!may_search_long(symbol) || expands_modestly(symbol, options)) &&
                         print_name(&text, symbol, options);
     char *name = xstrdup(is_demangled ? buffer__string(&text) : symbol);
     buffer__free(&text);

@@ -1,4 +1,6 @@
 /* What an ELF file says about its code: where each function ends, and what its imports are. */
+#include <string.h>
+
 #include "symbols/elf_private.h"
 
 /* Pointer encodings of .eh_frame_hdr. Every linker writes these. */
@@ -6,23 +8,26 @@ enum {
     UNSIGNED_4 = 0x03,
     SIGNED_4 = 0x0b,
     FROM_INDEX = 0x30,
-    FORMAT_MASK = 0x0f
+    FROM_HERE = 0x10
 };
 
 static void load_unwind_index(struct elf_file *file)
 {
     file->has_unwind_index = true;
-    struct {
+    struct index_header {
         uint8_t version, frames_encoding, count_encoding, entry_encoding;
-        uint32_t frames, count;
+        int32_t frames;
+        uint32_t count;
     } header;
     const Elf64_Phdr *segment = elf_file__segment(file, PT_GNU_EH_FRAME);
     if (!segment || !elf_file__read(file, segment->p_vaddr, &header, sizeof(header)) ||
-        header.version != 1 || (header.frames_encoding & FORMAT_MASK) != SIGNED_4 ||
+        header.version != 1 || header.frames_encoding != (FROM_HERE | SIGNED_4) ||
         header.count_encoding != UNSIGNED_4 || header.entry_encoding != (FROM_INDEX | SIGNED_4) ||
         header.count > ELF_MAX_UNWIND_ENTRIES)
         return;
     file->unwind_index_address = segment->p_vaddr;
+    file->unwind_table_address =
+        segment->p_vaddr + offsetof(struct index_header, frames) + (uint64_t)header.frames;
     file->unwind_index =
         elf_file__load(file, elf_file__range_of(file, segment->p_vaddr + sizeof(header),
                                                 header.count * sizeof(*file->unwind_index)));
@@ -72,6 +77,48 @@ bool elf_file__extent_at(struct elf_file *file, uint64_t address, struct elf_ext
     }
     uint64_t offset;
     return extent->end - extent->start <= elf_file__code_at(file, extent->start, &offset);
+}
+
+/* Nothing states where the table ends, but the index lists its last entry. */
+static uint64_t unwind_table_end(const struct elf_file *file)
+{
+    int32_t last = INT32_MIN;
+    for (size_t i = 0; i < file->unwind_index_count; i++)
+        if (file->unwind_index[i].description > last)
+            last = file->unwind_index[i].description;
+    uint64_t at = file->unwind_index_address + (uint64_t)last;
+    uint32_t length;
+    return elf_file__read(file, at, &length, sizeof(length)) ? at + sizeof(length) + length : 0;
+}
+
+char *elf_file__extract_unwind_table(struct elf_file *file, size_t *size)
+{
+    if (!file->has_unwind_index)
+        load_unwind_index(file);
+    if (!file->unwind_index_count)
+        return NULL;
+    struct {
+        Elf64_Ehdr file;
+        Elf64_Phdr index;
+    } headers = {file->header, *elf_file__segment(file, PT_GNU_EH_FRAME)};
+    /* Linkers put the index and the table side by side, in either order. */
+    uint64_t start = headers.index.p_vaddr, end = start + headers.index.p_filesz;
+    uint64_t table_end = unwind_table_end(file);
+    start = file->unwind_table_address < start ? file->unwind_table_address : start;
+    end = table_end > end ? table_end : end;
+    if (end - start > ELF_MAX_UNWIND_BYTES)
+        return NULL;
+    headers.file.e_shoff = headers.file.e_shnum = headers.file.e_shstrndx = 0;
+    headers.file.e_phoff = sizeof(headers.file);
+    headers.file.e_phnum = 1;
+    headers.index.p_offset = sizeof(headers) + (headers.index.p_vaddr - start);
+    *size = sizeof(headers) + (end - start);
+    char *bytes = xmalloc(*size);
+    memcpy(bytes, &headers, sizeof(headers));
+    if (elf_file__read(file, start, bytes + sizeof(headers), end - start))
+        return bytes;
+    free(bytes);
+    return NULL;
 }
 
 static bool fills_slot(const struct elf_file *file, uint64_t type)

@@ -50,8 +50,7 @@ void *elf_file__load(const struct elf_file *file, struct file_range range)
 static struct file_range rest_of_segment(const struct elf_file *file, uint64_t address,
                                          uint32_t flags)
 {
-    for (const Elf64_Phdr *segment = file->segments; segment < file->segments + file->segment_count;
-         segment++) {
+    for (const Elf64_Phdr *segment = file->segments; segment < file->segments_end; segment++) {
         uint64_t into = address - segment->p_vaddr;
         if (segment->p_type == PT_LOAD && (segment->p_flags & flags) == flags &&
             into < segment->p_filesz)
@@ -81,8 +80,7 @@ bool elf_file__read(const struct elf_file *file, uint64_t address, void *bytes, 
 
 bool elf_file__address_of(const struct elf_file *file, uint64_t offset, uint64_t *address)
 {
-    for (const Elf64_Phdr *segment = file->segments; segment < file->segments + file->segment_count;
-         segment++)
+    for (const Elf64_Phdr *segment = file->segments; segment < file->segments_end; segment++)
         if (segment->p_type == PT_LOAD && offset - segment->p_offset < segment->p_filesz) {
             *address = segment->p_vaddr + (offset - segment->p_offset);
             return true;
@@ -90,10 +88,30 @@ bool elf_file__address_of(const struct elf_file *file, uint64_t offset, uint64_t
     return false;
 }
 
+bool elf_file__address_of_mapping(const struct elf_file *file, uint64_t offset, uint64_t size,
+                                  uint64_t *address)
+{
+    /* A mapping starts at a page, which may hold the end of the segment before. */
+    for (const Elf64_Phdr *segment = file->segments; segment < file->segments_end; segment++)
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
+            (offset - segment->p_offset < segment->p_filesz || segment->p_offset - offset < size)) {
+            *address = segment->p_vaddr + (offset - segment->p_offset);
+            return true;
+        }
+    return false;
+}
+
+bool elf_file__occupies(const struct elf_file *file, uint64_t address)
+{
+    for (const Elf64_Phdr *segment = file->segments; segment < file->segments_end; segment++)
+        if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_memsz)
+            return true;
+    return false;
+}
+
 const Elf64_Phdr *elf_file__segment(const struct elf_file *file, uint32_t type)
 {
-    for (const Elf64_Phdr *segment = file->segments; segment < file->segments + file->segment_count;
-         segment++)
+    for (const Elf64_Phdr *segment = file->segments; segment < file->segments_end; segment++)
         if (segment->p_type == type)
             return segment;
     return NULL;
@@ -148,7 +166,7 @@ static int read_segments(struct elf_file *file, Elf *elf, struct error *error)
         return damaged(file, "its segment table cannot be read", error);
     uint64_t loaded_to = 0;
     for (const Elf64_Phdr *segment = segments; segment < segments + count; segment++) {
-        file->segments[file->segment_count++] = *segment;
+        *file->segments_end++ = *segment;
         if (segment->p_type != PT_LOAD || !segment->p_filesz)
             continue;
         if (!holds(file, (struct file_range){segment->p_offset, segment->p_filesz}))
@@ -196,7 +214,7 @@ static void read_dynamic(struct elf_file *file)
     file->soname = elf_file__load(file, text);
 }
 
-static int read_headers(struct elf_file *file, struct error *error)
+static int read_headers(struct elf_file *file, bool has_segments, struct error *error)
 {
     struct stat status;
     if (fstat(file->fd, &status) || !S_ISREG(status.st_mode))
@@ -211,7 +229,7 @@ static int read_headers(struct elf_file *file, struct error *error)
     Elf *elf = elf_begin(file->fd, ELF_C_READ, NULL);
     if (!elf)
         return damaged(file, elf_errmsg(-1), error);
-    result = read_segments(file, elf, error);
+    result = has_segments ? read_segments(file, elf, error) : 0;
     if (!result) {
         find_symbol_tables(file, elf);
         read_dynamic(file);
@@ -220,18 +238,30 @@ static int read_headers(struct elf_file *file, struct error *error)
     return result;
 }
 
-int elf_file__open_any_machine(struct elf_file **file, int fd, const char *name,
-                               struct error *error)
+static int open_file(struct elf_file **file, int fd, const char *name, bool has_segments,
+                     struct error *error)
 {
     *file = xcalloc(1, sizeof(**file));
     (*file)->fd = fd;
+    (*file)->segments_end = (*file)->segments;
     (*file)->name = xstrdup(name);
-    int result = read_headers(*file, error);
+    int result = read_headers(*file, has_segments, error);
     if (result) {
         elf_file__close(*file);
         *file = NULL;
     }
     return result;
+}
+
+int elf_file__open_any_machine(struct elf_file **file, int fd, const char *name,
+                               struct error *error)
+{
+    return open_file(file, fd, name, true, error);
+}
+
+int elf_file__open_debug(struct elf_file **file, int fd, const char *name, struct error *error)
+{
+    return open_file(file, fd, name, false, error);
 }
 
 int elf_file__open(struct elf_file **file, int fd, const char *name, struct error *error)

@@ -43,10 +43,17 @@ bool elf_file__defines_any(struct elf_file *file, const char *const *symbols);
 /* As elf_file__open, for x86-64 and arm64 files alike. */
 int elf_file__open_any_machine(struct elf_file **file, int fd, const char *name,
                                struct error *error);
+/* A separate debug file has symbols, but not the contents of its segments. */
+int elf_file__open_debug(struct elf_file **file, int fd, const char *name, struct error *error);
 /* EM_X86_64 or EM_AARCH64. */
 unsigned elf_file__machine(const struct elf_file *file);
 
 bool elf_file__address_of(const struct elf_file *file, uint64_t offset, uint64_t *address);
+/* For an executable mapping of `size` bytes from `offset`: the address of its first byte. */
+bool elf_file__address_of_mapping(const struct elf_file *file, uint64_t offset, uint64_t size,
+                                  uint64_t *address);
+/* Whether a loaded segment covers `address`, counting the zeroed data at its end. */
+bool elf_file__occupies(const struct elf_file *file, uint64_t address);
 /* How many bytes of an executable segment lie at and after `address`, and where; 0 for none. */
 uint64_t elf_file__code_at(const struct elf_file *file, uint64_t address, uint64_t *offset);
 /* All the bytes from one loaded segment, or false. */
@@ -80,6 +87,10 @@ struct elf_extent {
 
 /* From the unwind table, which also covers what was stripped, or else from a symbol's size. */
 bool elf_file__extent_at(struct elf_file *file, uint64_t address, struct elf_extent *extent);
+
+/* An ELF file in memory with nothing but this one's unwind table, for the caller to free; or NULL.
+ * Given the file itself, libdw may read all of it. */
+char *elf_file__extract_unwind_table(struct elf_file *file, size_t *size);
 
 /* A word of the global offset table that the dynamic linker fills with a symbol's address. */
 struct elf_slot {

@@ -13,6 +13,7 @@ enum {
     ELF_MAX_SYMBOLS = 1 << 22,
     ELF_MAX_NAME_BYTES = 1 << 29,
     ELF_MAX_RELOCATIONS = 1 << 22,
+    ELF_MAX_UNWIND_BYTES = 1 << 27,
     ELF_MAX_UNWIND_ENTRIES = 1 << 22,
 };
 
@@ -36,8 +37,7 @@ struct elf_file {
     char *name, *soname;
     uint64_t size;
     Elf64_Ehdr header;
-    Elf64_Phdr segments[ELF_MAX_SEGMENTS];
-    size_t segment_count;
+    Elf64_Phdr segments[ELF_MAX_SEGMENTS], *segments_end;
     Elf64_Dyn *dynamic;
     size_t dynamic_count;
 
@@ -48,7 +48,7 @@ struct elf_file {
     int symbols_status;
     struct error symbols_error;
 
-    uint64_t unwind_index_address;
+    uint64_t unwind_index_address, unwind_table_address;
     struct unwind_index_entry *unwind_index;
     size_t unwind_index_count;
     VEC(struct elf_slot) slots; /* by address */

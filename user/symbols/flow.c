@@ -4,6 +4,7 @@
 
 enum {
     MAX_FUNCTION_BYTES = 1 << 20,
+    MAX_ALIGNMENT = 64,
     MAX_UNSIZED_BYTES = 1 << 14,
     MAX_FOLLOWED_BYTES = 1 << 16, /* of another function that it jumps to */
 };
@@ -36,6 +37,12 @@ struct code code__read(const struct elf_file *file, uint64_t address, uint8_t *b
     if (size > capacity)
         size = capacity;
     return (struct code){bytes, elf_file__read(file, address, bytes, size) ? size : 0, address};
+}
+
+uint64_t code__stub_slot(const struct elf_file *file, uint64_t address)
+{
+    uint8_t bytes[2 * LONGEST_INSTRUCTION];
+    return instruction_set__of(file)->stub_slot(code__read(file, address, bytes, sizeof(bytes)));
 }
 
 static void doubt(struct flow *flow, const char *reason)
@@ -85,10 +92,8 @@ static bool overlaps_a_region(const struct flow *flow, struct elf_extent extent)
 /* The region for a jump out of those known so far, or NULL if it is not to be followed. */
 static struct region *enter_region(struct flow *flow, const struct region *from, uint64_t address)
 {
-    uint8_t bytes[2 * LONGEST_INSTRUCTION];
     struct elf_extent extent;
     if (flow->region_count == FLOW_MAX_REGIONS ||
-        flow->instructions->stub_slot(code__read(flow->file, address, bytes, sizeof(bytes))) ||
         !elf_file__extent_at(flow->file, address, &extent) ||
         extent.end - extent.start > MAX_FOLLOWED_BYTES || overlaps_a_region(flow, extent))
         return NULL;
@@ -106,8 +111,11 @@ static void add_jump(struct flow *flow, const struct region *from, uint64_t targ
     if (target == flow->regions[0].extent.start && !from->is_other_function)
         flow->loops_to_start = true;
     struct region *region = region_at(flow, target);
-    if (!region)
+    if (!region && !code__stub_slot(flow->file, target)) {
         region = enter_region(flow, from, target);
+        /* Code that is not followed may jump back, as a linker's patch for an erratum does. */
+        flow->has_blind_jump |= !region;
+    }
     if (!region) {
         flow->may_leave = true;
         return;
@@ -153,7 +161,7 @@ static bool note_flow(struct flow *flow, struct region *region, uint64_t address
         return instruction->flow == FLOW_BRANCH;
     case FLOW_INDIRECT_JUMP:
         flow->may_leave = true;
-        flow->has_computed_jump |= !instruction->slot;
+        flow->has_blind_jump |= !instruction->slot;
         return false;
     case FLOW_RETURN:
         vec_push(&flow->returns, address);
@@ -161,6 +169,17 @@ static bool note_flow(struct flow *flow, struct region *region, uint64_t address
     default:
         return instruction->flow == FLOW_NEXT;
     }
+}
+
+static uint64_t after_alignment(const struct flow *flow, uint64_t address)
+{
+    uint8_t bytes[MAX_ALIGNMENT];
+    struct code code = code__read(flow->file, address, bytes, sizeof(bytes));
+    struct instruction instruction;
+    while (flow->instructions->decode(code, &instruction) && instruction.is_padding &&
+           instruction.flow == FLOW_NEXT)
+        code = code__from(code, code.address + instruction.length);
+    return code.address;
 }
 
 static void follow_from(struct flow *flow, uint64_t address)
@@ -179,7 +198,7 @@ static void follow_from(struct flow *flow, uint64_t address)
     }
     /* A call at the very end never returns. Anything else runs on into the next function. */
     if (!is_after_call)
-        add_jump(flow, region, address);
+        add_jump(flow, region, after_alignment(flow, address));
 }
 
 static void follow_pending(struct flow *flow)
@@ -201,9 +220,9 @@ static void follow_gaps(struct flow *flow, struct region *region)
                    instruction.is_padding) {
             address += instruction.length;
         } else {
-            flow->has_unseen_targets |= flow->has_computed_jump;
+            flow->has_unseen_targets |= flow->has_blind_jump;
             if (!region->extent.has_unwind_entry)
-                doubt(flow, "it jumps through a table and has no unwind entry");
+                doubt(flow, "not all of its code can be found, and it has no unwind entry");
             follow_from(flow, address);
             follow_pending(flow);
         }
@@ -256,7 +275,7 @@ bool flow__follow(struct flow *flow, struct elf_file *file, const struct elf_fun
     follow_from(flow, function->address);
     follow_pending(flow);
     for (size_t i = 0; i < flow->region_count; i++)
-        if (flow->has_computed_jump || flow->regions[i].extent.has_landing_pads)
+        if (flow->has_blind_jump || flow->regions[i].extent.has_landing_pads)
             follow_gaps(flow, &flow->regions[i]);
     check_references(flow);
     return true;

@@ -28,8 +28,8 @@ struct flow {
     address_list returns;
     const char *doubt; /* why `returns` cannot be trusted, or NULL */
     bool loops_to_start;
-    bool may_leave; /* by a jump to code that is in no region */
-    bool has_computed_jump;
+    bool may_leave;          /* by a jump to code that is in no region */
+    bool has_blind_jump;     /* which may lead back to anywhere in the regions */
     bool has_unseen_targets; /* it has code that only such a jump can reach */
 };
 
@@ -38,6 +38,8 @@ const struct instruction_set *instruction_set__of(const struct elf_file *file);
 /* Up to `capacity` bytes of an executable segment, read into `bytes`; empty if there are none. */
 struct code code__read(const struct elf_file *file, uint64_t address, uint8_t *bytes,
                        size_t capacity);
+/* The slot that a PLT stub at `address` jumps through, or 0. */
+uint64_t code__stub_slot(const struct elf_file *file, uint64_t address);
 
 /* False if the function's code cannot be read. Either way, free the flow afterwards. */
 bool flow__follow(struct flow *flow, struct elf_file *file, const struct elf_function *function);

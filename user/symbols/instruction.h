@@ -63,6 +63,9 @@ struct instruction_set {
     void (*references)(struct code code, address_list *addresses);
     /* The slot through which a stub of the procedure linkage table jumps; 0 for other code. */
     uint64_t (*stub_slot)(struct code code);
+    /* For a whole function: how far below its frame pointer it keeps the stack pointer. False if
+     * that varies or cannot be told. */
+    bool (*frame_depth)(struct code code, uint64_t *depth);
 };
 
 extern const struct instruction_set arm64_instructions;

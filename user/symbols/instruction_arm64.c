@@ -64,7 +64,7 @@ static const struct form forms[] = {
     {0xffffff3f, 0xd503241f, "bti", FLOW_NEXT, PROBE_STEPPED, PURE | LANDING, 0},
     {0xffffffff, 0xd503233f, "paciasp", FLOW_NEXT, PROBE_STEPPED, 0, 0},
     {0xffffffff, 0xd503237f, "pacibsp", FLOW_NEXT, PROBE_STEPPED, 0, 0},
-    {0xffffffe0, 0xd53bd040, "mrs", FLOW_NEXT, PROBE_UNSAFE, COMPUTES, 0}, /* thread pointer */
+    {0xffffffe0, 0xd53bd040, "mrs", FLOW_NEXT, PROBE_STEPPED, COMPUTES, 0}, /* thread pointer */
 
     {0x9f000000, 0x90000000, "adrp", FLOW_NEXT, PROBE_EMULATED, COMPUTES, 0},
     {0x9f000000, 0x10000000, "adr", FLOW_NEXT, PROBE_EMULATED, COMPUTES, 0},
@@ -255,4 +255,28 @@ static uint64_t stub_slot(struct code code)
     return adr_target(page, code.address + first * WIDTH) + offset;
 }
 
-const struct instruction_set arm64_instructions = {decode, examine, references, stub_slot};
+/* The prologue ends with `add x29, sp, #n`, and then perhaps `sub sp, sp, #n`. */
+static bool frame_depth(struct code code, uint64_t *depth)
+{
+    bool has_frame = false, is_in_prologue = false;
+    for (size_t i = 0; i < code.size / WIDTH; i++) {
+        uint32_t word = word_at(code, i);
+        uint64_t amount = (uint64_t)field(word, 10, 12) << (12 * field(word, 22, 1));
+        if (!has_frame && (word & 0xff8003ff) == 0x910003fd) {
+            has_frame = is_in_prologue = true;
+            *depth = amount;
+        } else if (is_in_prologue && (word & 0xff8003ff) == 0xd10003ff) {
+            *depth += amount;
+        } else if ((form_of(word)->traits & MAY_WRITE_SP) && field(word, 0, 5) == SP_OR_ZERO) {
+            bool is_constant_step = (word & 0xbf8003ff) == 0x910003ff;
+            bool is_from_frame_pointer = (word & 0xbf8003ff) == 0x910003bf;
+            if (!is_constant_step && !is_from_frame_pointer)
+                return false;
+        }
+        is_in_prologue &= form_of(word)->flow == FLOW_NEXT;
+    }
+    return has_frame;
+}
+
+const struct instruction_set arm64_instructions = {decode, examine, references, stub_slot,
+                                                   frame_depth};

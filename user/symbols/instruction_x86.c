@@ -30,7 +30,8 @@ static const ZydisMnemonic steppable[] = {
     ZYDIS_MNEMONIC_ADDSS,    ZYDIS_MNEMONIC_SUBSD,    ZYDIS_MNEMONIC_SUBSS,
     ZYDIS_MNEMONIC_MULSD,    ZYDIS_MNEMONIC_MULSS,    ZYDIS_MNEMONIC_COMISD,
     ZYDIS_MNEMONIC_COMISS,   ZYDIS_MNEMONIC_UCOMISD,  ZYDIS_MNEMONIC_UCOMISS,
-    ZYDIS_MNEMONIC_CVTSS2SD, ZYDIS_MNEMONIC_CVTSD2SS,
+    ZYDIS_MNEMONIC_CVTSS2SD, ZYDIS_MNEMONIC_CVTSD2SS, ZYDIS_MNEMONIC_FLD,
+    ZYDIS_MNEMONIC_FLDZ,
 };
 
 /* Kinds whose every effect shows in their operands. */
@@ -267,6 +268,53 @@ static uint64_t stub_slot(struct code code)
     return instruction.flow == FLOW_INDIRECT_JUMP ? instruction.slot : 0;
 }
 
-const struct instruction_set x86_instructions = {decode, examine, references, stub_slot};
+static bool is_register(const ZydisDecodedOperand *operand, ZydisRegister wanted)
+{
+    return operand->type == ZYDIS_OPERAND_TYPE_REGISTER && operand->reg.value == wanted;
+}
+
+/* How far the instruction lowers the stack pointer. False if that is not a constant. */
+static bool stack_growth(ZydisMnemonic mnemonic, const ZydisDecodedOperand *operands,
+                         uint64_t *growth)
+{
+    *growth = mnemonic == ZYDIS_MNEMONIC_PUSH ? sizeof(uint64_t) : 0;
+    if (*growth || !is_register(&operands[0], ZYDIS_REGISTER_RSP) ||
+        !(operands[0].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+        return true;
+    if (mnemonic != ZYDIS_MNEMONIC_ADD && mnemonic != ZYDIS_MNEMONIC_SUB)
+        return mnemonic != ZYDIS_MNEMONIC_AND &&
+               (mnemonic != ZYDIS_MNEMONIC_MOV || is_register(&operands[1], ZYDIS_REGISTER_RBP));
+    *growth = mnemonic == ZYDIS_MNEMONIC_SUB ? operands[1].imm.value.u : -operands[1].imm.value.u;
+    return operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
+}
+
+/* The prologue runs from `mov %rsp,%rbp` to the `sub` that makes room for the locals. */
+static bool frame_depth(struct code code, uint64_t *depth)
+{
+    ZydisDecoder decoder = new_decoder();
+    ZydisDecodedInstruction decoded;
+    bool has_frame = false, is_in_prologue = false;
+    *depth = 0;
+    for (; code.size; code = code__from(code, code.address + decoded.length)) {
+        ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT] = {0};
+        uint64_t growth;
+        if (ZYAN_FAILED(
+                ZydisDecoderDecodeFull(&decoder, code.bytes, code.size, &decoded, operands)) ||
+            !stack_growth(decoded.mnemonic, operands, &growth))
+            return false;
+        if (!has_frame && decoded.mnemonic == ZYDIS_MNEMONIC_MOV &&
+            is_register(&operands[0], ZYDIS_REGISTER_RBP) &&
+            is_register(&operands[1], ZYDIS_REGISTER_RSP))
+            has_frame = is_in_prologue = true;
+        if (is_in_prologue)
+            *depth += growth;
+        is_in_prologue &=
+            flow_of(&decoded) == FLOW_NEXT && (!growth || decoded.mnemonic == ZYDIS_MNEMONIC_PUSH);
+    }
+    return has_frame;
+}
+
+const struct instruction_set x86_instructions = {decode, examine, references, stub_slot,
+                                                 frame_depth};
 
 #endif

@@ -12,6 +12,12 @@
 
 #include "symbols/regular_file.h"
 
+enum selection {
+    CODE_FILES,
+    CODE_FILES_AND_VDSO,
+    ALL_FILES
+};
+
 /* The kernel writes a newline in a name as \012, and escapes nothing else. */
 static void set_path(struct mapping *mapping, const char *listed)
 {
@@ -33,13 +39,13 @@ static uint64_t take_number(char **cursor, int base)
     return number;
 }
 
-static void add_line(mapping_list *mappings, char *line, bool only_code)
+static void add_line(mapping_list *mappings, char *line, enum selection selection)
 {
     static const char example_permissions[] = "r-xp";
     struct mapping mapping = {0};
     mapping.start = take_number(&line, 16);
     mapping.end = take_number(&line, 16);
-    if (strlen(line) < sizeof(example_permissions) || (only_code && line[2] != 'x'))
+    if (strlen(line) < sizeof(example_permissions) || (selection != ALL_FILES && line[2] != 'x'))
         return;
     line += sizeof(example_permissions);
     mapping.offset = take_number(&line, 16);
@@ -48,13 +54,14 @@ static void add_line(mapping_list *mappings, char *line, bool only_code)
     mapping.device = makedev(device_major, device_minor);
     mapping.inode = take_number(&line, 10);
     line += strspn(line, " ");
-    if (!mapping.inode || *line != '/')
+    bool is_wanted_vdso = selection == CODE_FILES_AND_VDSO && !strcmp(line, "[vdso]\n");
+    if (!is_wanted_vdso && (!mapping.inode || *line != '/'))
         return;
     set_path(&mapping, line);
     vec_push(mappings, mapping);
 }
 
-static int read_maps(mapping_list *mappings, const char *folder, bool only_code)
+static int read_maps(mapping_list *mappings, const char *folder, enum selection selection)
 {
     char *path = xasprintf("%s/maps", folder), *line = NULL;
     FILE *stream = fopen(path, "re");
@@ -64,7 +71,7 @@ static int read_maps(mapping_list *mappings, const char *folder, bool only_code)
         return result == -ENOENT ? -ESRCH : result;
     size_t capacity = 0;
     while (getline(&line, &capacity, stream) > 0)
-        add_line(mappings, line, only_code);
+        add_line(mappings, line, selection);
     if (ferror(stream))
         result = -errno;
     free(line);
@@ -105,13 +112,13 @@ static struct proc_folder live_folder(pid_t pid)
 int mappings__read(mapping_list *mappings, pid_t pid)
 {
     struct proc_folder folder = live_folder(pid);
-    return read_maps(mappings, folder.path, true);
+    return read_maps(mappings, folder.path, CODE_FILES);
 }
 
-int mappings__read_with_data(mapping_list *mappings, pid_t pid)
+int mappings__read_with_vdso(mapping_list *mappings, pid_t pid)
 {
     struct proc_folder folder = live_folder(pid);
-    return read_maps(mappings, folder.path, false);
+    return read_maps(mappings, folder.path, CODE_FILES_AND_VDSO);
 }
 
 void mappings__free(mapping_list *mappings)
@@ -132,7 +139,7 @@ static bool is_mapped_file(int fd, const struct mapping *mapping)
     if (page == MAP_FAILED)
         return false;
     mapping_list own = {0};
-    read_maps(&own, "/proc/self", false);
+    read_maps(&own, "/proc/self", ALL_FILES);
     bool is_same = false;
     vec_each (candidate, &own)
         if (candidate->start == (uintptr_t)page)

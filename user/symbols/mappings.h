@@ -20,8 +20,8 @@ typedef VEC(struct mapping) mapping_list;
 /* Appends the executable file mappings, by address. Returns 0 or a negative errno. Works also
  * when the main thread has ended and others run on. */
 int mappings__read(mapping_list *mappings, pid_t pid);
-/* The same, with the mappings of files that are not executable. */
-int mappings__read_with_data(mapping_list *mappings, pid_t pid);
+/* The same, and the kernel's own code as a mapping with the path "[vdso]" and inode 0. */
+int mappings__read_with_vdso(mapping_list *mappings, pid_t pid);
 void mappings__free(mapping_list *mappings);
 /* Returns a read-only descriptor of a regular file, never another file that took its name. */
 int mapping__open(const struct mapping *mapping, pid_t pid, struct error *error);
