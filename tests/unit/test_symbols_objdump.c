@@ -20,25 +20,25 @@ enum pattern {
 static const char *const x86_patterns[PATTERNS] = {
     [EMULATED] = "^(push +%r|(bnd )?(j[a-z]{1,3}|call) +[0-9a-f]|nop$)",
     [STEPPED] =
-        "^(mov|lea|add|sub|and|or|xor|cmp|test|inc|dec|neg|not|sh[lr]|sar|imul|push|endbr64|"
-        "pxor|fld|mul|u?comis|cvts|(bnd )?jmp +\\*|(repz )?ret)",
+        ("^(mov|lea|add|sub|and|or|xor|cmp|test|inc|dec|neg|not|sh[lr]|sar|imul|push|endbr64|"
+         "pxor|fld|mul|u?comis|cvts|(bnd )?jmp +\\*|(repz )?ret)"),
     [RETURN] = "^(repz |bnd )?ret",
     [DIRECT_JUMP] = "^j[a-z]+ +([0-9a-f]+) <",
-    [DISTURBING] = "^(push|pop|call|j|ret|syscall|lock|rep)|^([^ctub]|cm[^p]|cvt)[^#]*[ ,]"
-                   "(%([re]?(di|si|dx|cx|sp)l?|[cd][lh]|r[89][dwb]?)|[^ ,]*\\([^)]*\\))( +#.*)?$",
+    [DISTURBING] = ("^(push|pop|call|j|ret|syscall|lock|rep)|^([^ctub]|cm[^p]|cvt)[^#]*[ ,]"
+                    "(%([re]?(di|si|dx|cx|sp)l?|[cd][lh]|r[89][dwb]?)|[^ ,]*\\([^)]*\\))( +#.*)?$"),
     [NAMED_CALL] = "^call +[0-9a-f]+ <([A-Za-z_0-9]+)@plt>",
 };
 
 static const char *const arm64_patterns[PATTERNS] = {
     [EMULATED] = "^(b|bl|br|b\\.[a-z]+|cbn?z|tbn?z|adrp?|ret)(\t|$)",
     [STEPPED] =
-        "^(bti|nop|paci[ab]sp|mrs.*tpidr_el0|(ld|st)(u?r(s?[bhw])?|p|psw)\t.*\\[|mov|mvn|add|sub|"
-        "cm[pn]|neg|and|or[rn]|eor|bic|tst|[al]s[lr]|ror|[su]?bf|[su]xt|cs|mul|madd|[su]m|"
-        "[su]div|rev|rbit|clz|f|dup|[su]cvtf)",
+        ("^(bti|nop|paci[ab]sp|mrs.*tpidr_el0|(ld|st)(u?r(s?[bhw])?|p|psw)\t.*\\[|mov|mvn|add|sub|"
+         "cm[pn]|neg|and|or[rn]|eor|bic|tst|[al]s[lr]|ror|[su]?bf|[su]xt|cs|mul|madd|[su]m|"
+         "[su]div|rev|rbit|clz|f|dup|[su]cvtf)"),
     [RETURN] = "^ret$",
     [DIRECT_JUMP] = "^(b|b\\.[a-z]+|[ct]bn?z)\t(.* )?([0-9a-f]+) <",
-    [DISTURBING] = "^(st|b\t|bl|br|b\\.|[ct]bn?z|ret|svc|pac)|\\](!|,)|"
-                   "^([^ct]|cs|cl)[a-z]*\t([xw]([0-7]|30)|sp),|^ldp\t[^,]*, [xw][0-7],",
+    [DISTURBING] = ("^(st|b\t|bl|br|b\\.|[ct]bn?z|ret|svc|pac)|\\](!|,)|"
+                    "^([^ct]|cs|cl)[a-z]*\t([xw]([0-7]|30)|sp),|^ldp\t[^,]*, [xw][0-7],"),
     [NAMED_CALL] = "^bl\t[0-9a-f]+ <([A-Za-z_0-9]+)@plt>",
 };
 
