@@ -5,7 +5,10 @@ from library import Library, includes
 from nvidia import label, read_runtime, read_solver
 
 # These have other layouts or values in HIP 5.
-UNSTABLE = ("hipDeviceProp_tR0600", "hipPointerAttribute_t", "HIP_MEMCPY3D", "hip_Memcpy2D")
+UNSTABLE = ("hipDeviceProp_tR0600", "hipPointerAttribute_t", "HIP_MEMCPY3D", "hip_Memcpy2D",
+            "hipExternalMemoryBufferDesc", "hipExternalMemoryHandleDesc",
+            "hipExternalSemaphoreHandleDesc", "hipExternalSemaphoreSignalParams",
+            "hipExternalSemaphoreWaitParams")
 
 HIP = Library(
     "the headers of HIP 6.3",

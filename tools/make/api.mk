@@ -12,3 +12,13 @@ $(BUILD)/generated/api_builtins.inc: user/api/defs tools/make/api.mk
 		$(if $(filter $(name),$(API_LINEAR_ALGEBRA)),LINEAR_ALGEBRA,NOTHING)) > $@
 
 $(BUILD)/user/api/builtins.o: $(BUILD)/generated/api_builtins.inc $(API_DEFINITIONS)
+
+# For tests/e2e/test_placement.py.
+fixtures: $(BUILD)/fixtures/layouts
+
+$(BUILD)/fixtures/layouts: $(BUILD)/tests/placement/layouts.o \
+		$(filter $(BUILD)/user/api/% $(BUILD)/user/base/%,$(OBJECTS))
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lm
+
+-include $(BUILD)/tests/placement/layouts.d

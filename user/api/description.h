@@ -16,9 +16,9 @@
 #define API_MAX_CONSTANTS 4096 /* of one type */
 #define API_MAX_FIELDS 256
 #define API_MAX_SUCCESSES 16
-/* In steps of pattern matching, each about a nanosecond. */
+/* In steps of pattern matching, each a few nanoseconds. */
 #define API_MAX_FUNCTION_WORK ((size_t)2 * 1000 * 1000)
-#define API_MAX_TOTAL_WORK ((size_t)400 * 1000 * 1000)
+#define API_MAX_TOTAL_WORK ((size_t)200 * 1000 * 1000)
 
 struct length {
     bool is_array;
