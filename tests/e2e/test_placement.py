@@ -35,7 +35,8 @@ FOLDERS = [*filter(None, os.environ.get("GPUTRACE_HEADERS", "").split(":")),
 OTHER_HEADERS = {
     "cuda_runtime": "#define __CUDA_API_VERSION_INTERNAL\n#include <cuda_runtime_api.h>\n",
     "level_zero": "#include <level_zero/ze_ddi.h>\n#include <level_zero/zet_ddi.h>\n"
-                  "#include <level_zero/zes_ddi.h>\n",
+                  "#include <level_zero/zes_ddi.h>\n"
+                  "#include <level_zero/layers/zel_tracing_register_cb.h>\n",
     "petsc": "#include <petscconf.h>\n#undef PETSC_HAVE_XMMINTRIN_H\n#include <petsc.h>\n",
 }
 SYMBOLS = {"lapack": r"(cblas|LAPACKE)_\w+|[a-z]\w+_"}

@@ -44,7 +44,8 @@ def source_lines(path: str) -> list[str]:
 
 def comment_of(param: Cursor) -> str:
     """The comment after a parameter, or else the one in the lines above it."""
-    lines, index = source_lines(param.location.file.name), param.location.line - 1
+    lines = source_lines(param.location.file.name)
+    index: int = param.location.line - 1
     if "///<" in lines[index]:
         comment = lines[index].partition("///<")[2]
         while lines[index + 1].lstrip().startswith("///<"):

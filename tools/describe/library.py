@@ -9,8 +9,8 @@ from headers import Headers, Source
 
 PLURAL = re.compile(r".*(s|Array|[lL]ist|_arr|s_out|sOut|Mask)|from|to|data|extra"
                     r"|(edge|dependency)Data(_out)?")
-NOT_PLURAL = re.compile(r".*([fF]lags|[sS]tatus|ss|[bB]ytes|Params|Props|[nN]um[A-Z]\w*|ms|seconds)(_out)?"
-                        r"|p?Array|.*([mM]ipmapped|[lL]evel|Plane)Array")
+NOT_PLURAL = re.compile(r".*([fF]lags|[sS]tatus|ss|[bB]ytes|Params|Props|[nN]um[A-Z]\w*|ms|seconds)"
+                        r"(_out)?|p?Array|.*([mM]ipmapped|[lL]evel|Plane)Array")
 COUNT = re.compile(r"num[A-Z]\w*|count")
 
 

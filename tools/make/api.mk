@@ -22,3 +22,5 @@ $(BUILD)/fixtures/layouts: $(BUILD)/tests/placement/layouts.o \
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lm
 
 -include $(BUILD)/tests/placement/layouts.d
+
+seeds-api: tests/placement/corners.api tests/fuzz/seed.api
