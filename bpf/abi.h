@@ -66,6 +66,8 @@ struct gt_process {
     __u32 parent;
     /* It has links filtered to itself, so hits through unfiltered ones would be duplicates. */
     __u32 has_own_links;
+    /* Execs from a second thread. Each ends the task that its own links were filtered to. */
+    __u32 leader_changes;
 };
 
 /* A call to a GT_RETURNS_RET function is found by its stack, since it may change threads. */
@@ -75,11 +77,37 @@ struct gt_frame_key {
     __u32 zero;
 };
 
+/* What an open call's return needs. */
+struct gt_frame {
+    __u64 sequence; /* 0: its entry was dropped */
+    __u64 stack_pointer;
+    __u64 return_address;
+    __u32 probe;
+    __u32 tid;
+    __u64 exit_addresses[GT_MAX_EXIT_READS];
+    __u16 exit_bytes[GT_MAX_EXIT_READS]; /* more than GT_MAX_READ_BYTES: cut to the plan's limit */
+};
+
+/* One per CPU. */
 struct gt_losses {
-    __u64 calls;          /* entries that were dropped */
-    __u64 exits;          /* returns that were dropped */
-    __u64 unlisted_exits; /* of those, how many did not fit in the queue of lost exits either */
-    __u64 processes;      /* children that did not fit in the set of traced processes */
+    __u64 calls;     /* entries that were dropped */
+    __u64 exits;     /* returns that were dropped */
+    __u64 unspilled; /* lost exits and task events that did not fit in the spill queue either */
+    __u64 processes; /* children that did not fit in the set of traced processes */
+    __u64 denied;    /* calls by processes that the user may not debug */
+};
+
+/* Set once, before loading. */
+struct gt_config {
+    __u64 ring_bytes;
+    __u32 pid_namespace; /* the tracer's, by inode number */
+    __u32 tracer_pid;
+    __u32 cpu_count;
+    __u32 counter_count;
+    __u32 owner_uid, owner_gid;
+    __u8 owner_only; /* trace only what owner_uid could debug */
+    __u8 trace_everyone;
+    __u8 follow_children;
 };
 
 /* ---- Records. Each is a multiple of 8 bytes long. ---- */
@@ -119,7 +147,8 @@ struct gt_entry {
     __u64 stack_pointer;
     __u64 return_address;
     __u32 probe;
-    /* With GT_ENTRY_OTHER_STACK: bytes from the stack pointer to the end of its mapping. */
+    /* Bytes above the stack pointer. With GT_ENTRY_OTHER_STACK its mapping ends there. Without,
+     * calls that were open up to there are known to have been left. */
     __u32 stack_above;
 };
 
@@ -155,7 +184,7 @@ enum gt_task_event {
     GT_TASK_FIRST_CALL = 1, /* precedes a thread's first entry */
     GT_TASK_FORK = 2,
     GT_TASK_EXEC = 3,
-    GT_TASK_THREAD_EXIT = 4,
+    GT_TASK_THREAD_EXIT = 4, /* by its own doing, not by a signal or another thread's exit */
     GT_TASK_PROCESS_EXIT = 5,
 };
 
@@ -164,4 +193,12 @@ struct gt_task {
     __u32 event;
     __u32 parent; /* for GT_TASK_FORK */
     char name[16];
+};
+
+/* A small record that did not fit in the ring waits in a queue, and the loader merges it in. */
+union gt_spilled {
+    struct gt_header header;
+    struct gt_exit lost_exit;
+    struct gt_loss loss;
+    struct gt_task task;
 };

@@ -1,0 +1,321 @@
+/* The programs. Uprobes run the plan that their cookie selects; tracepoints keep the set of traced
+ * processes and each thread's counters. Loops are bpf_loop callbacks, so that the verifier walks
+ * each body once. */
+#include "counters.h"
+#include "reads.h"
+#include "ring.h"
+#include "stack.h"
+#include "tasks.h"
+
+/* The kernel lends its tracing helpers only to programs that declare a GPL-compatible licence. */
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+static __always_inline const struct gt_plan *plan_of(__u32 probe)
+{
+    return bpf_map_lookup_elem(&gputrace_plans, &probe);
+}
+
+static __always_inline void locate_entry(struct pt_regs *regs, struct task_struct *task,
+                                         struct entering *call)
+{
+    call->stack_pointer = regs->sp;
+#if defined(__TARGET_ARCH_arm64)
+    call->frame_pointer = regs->regs[29];
+#endif
+    call->return_address = return_address(regs);
+    call->trampoline = trampoline_of(task);
+    classify_stack(task, call);
+    if (call->is_own_stack) {
+        bpf_loop(MAX_MARKS, pop_left_mark, call, 0);
+        bpf_loop(call->thread->frame_count, pop_left_frame, call, 0);
+    }
+}
+
+/* Remembers the frame for the return. False if no return will be seen. */
+static __always_inline bool keep_frame(struct task_struct *task, struct thread *thread,
+                                       const struct gt_plan *plan, const struct gt_frame *frame)
+{
+    if (plan->returns == GT_RETURNS_RET) {
+        struct gt_frame_key key = {frame->stack_pointer, thread->pid};
+        return !bpf_map_update_elem(&gputrace_frames, &key, frame, BPF_ANY);
+    }
+    if (plan->returns != GT_RETURNS_KERNEL || thread->frame_count >= MAX_FRAMES ||
+        task->utask->depth >= MAX_URETPROBE_DEPTH)
+        return false;
+    *frame_at(thread, thread->frame_count++) = *frame;
+    return true;
+}
+
+/* A dropped call's return must find neither its own frame nor an older one in the same place. */
+static __always_inline void forget_frame(struct thread *thread, const struct gt_plan *plan,
+                                         const struct entering *call, bool was_kept)
+{
+    struct gt_frame_key key = {call->stack_pointer, thread->pid};
+    if (plan->returns == GT_RETURNS_RET)
+        bpf_map_delete_elem(&gputrace_frames, &key);
+    else if (was_kept)
+        frame_at(thread, thread->frame_count - 1)->sequence = 0;
+}
+
+/* Stamps the record in the scratch space and sends it. */
+static __always_inline bool send_draft(struct thread *thread, struct scratch *scratch)
+{
+    __u64 size = scratch->size;
+    OPAQUE(size);
+    if (size > sizeof(scratch->bytes))
+        return false;
+    scratch->header.size = size;
+    scratch->header.pid = thread->pid;
+    scratch->header.tid = thread->tid;
+    return ring_put(scratch->bytes, size);
+}
+
+static __always_inline void draft_entry(struct pt_regs *regs, const struct entering *call,
+                                        struct reading *reading, __u32 probe)
+{
+    struct scratch *scratch = reading->scratch;
+    __u8 flags = fetch_words(regs, reading->plan, scratch) ? 0 : GT_ENTRY_NO_STACK_WORDS;
+    flags |= call->is_own_stack ? 0 : GT_ENTRY_OTHER_STACK;
+    flags |= call->return_address == call->trampoline ? GT_ENTRY_CHAINED : 0;
+    scratch->entry = (struct gt_entry){
+        .header = {.kind = GT_RECORD_ENTRY, .flags = flags},
+        .sequence = ++call->thread->last_sequence,
+        .stack_pointer = call->stack_pointer,
+        .return_address = call->return_address,
+        .probe = probe,
+        .stack_above = call->above >> 32 ? ~0U : call->above,
+    };
+    scratch->frame.sequence = scratch->entry.sequence;
+    scratch->frame.stack_pointer = call->stack_pointer;
+    scratch->frame.return_address = call->return_address;
+    scratch->frame.probe = probe;
+    scratch->frame.tid = call->thread->tid;
+
+    __u32 words_at = sizeof(struct gt_entry) + counter_bytes();
+    __u64 word_bytes = reading->plan->word_count * sizeof(__u64);
+    OPAQUE(word_bytes);
+    if (word_bytes <= sizeof(scratch->words))
+        bpf_probe_read_kernel(scratch->bytes + words_at, word_bytes, scratch->words);
+    scratch->size = words_at + word_bytes;
+    bpf_loop(reading->plan->entry_read_count, run_entry_read, reading, 0);
+    bpf_loop(reading->plan->exit_read_count, prepare_exit_read, reading, 0);
+}
+
+SEC("uprobe")
+int gputrace_enter(struct pt_regs *regs)
+{
+    __u64 cookie = bpf_get_attach_cookie(regs);
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread *thread = traced_thread(task, cookie, true);
+    if (!thread)
+        return 0;
+    if (!owner_may_debug(task)) {
+        COUNT_LOSS(denied);
+        return 0;
+    }
+    struct reading reading = {scratch_of(task), plan_of(cookie)};
+    struct scratch *scratch = reading.scratch;
+    const struct gt_plan *plan = reading.plan;
+    if (!scratch || !plan) {
+        lose_call(thread);
+        return 0;
+    }
+    if (!thread->is_announced)
+        emit_task_event(task, GT_TASK_FIRST_CALL, thread->pid, thread->tid, 0);
+    thread->is_announced = true;
+
+    struct entering call = {.thread = thread};
+    locate_entry(regs, task, &call);
+    bool has_exit = false, is_sent = false;
+    if (ring_admits_entry(thread)) {
+        reading = (struct reading){scratch, plan};
+        draft_entry(regs, &call, &reading, cookie);
+        has_exit = keep_frame(task, thread, plan, &scratch->frame);
+        scratch->header.flags |= has_exit ? 0 : GT_ENTRY_NO_EXIT;
+        /* Last, so that the call is not charged for the work above. */
+        scratch->header.time_ns = bpf_ktime_get_ns();
+        scratch->header.counter_epoch = counters_snapshot(thread, (__u64 *)(&scratch->entry + 1));
+        is_sent = send_draft(thread, scratch);
+    }
+    if (!is_sent) {
+        forget_frame(thread, plan, &call, has_exit);
+        lose_call(thread);
+    }
+    if (call.is_own_stack && has_exit)
+        push_mark(&call, program_counter(regs));
+    return 0;
+}
+
+/* Runs before gputrace_enter on the same site, and only brings in the pages that it will read.
+ * It is apart because a program that can sleep cannot read counters. */
+SEC("uprobe.s")
+int gputrace_pagein(struct pt_regs *regs)
+{
+    __u64 cookie = bpf_get_attach_cookie(regs);
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (!traced_thread(task, cookie, false) || !owner_may_debug(task))
+        return 0;
+    struct scratch *scratch = scratch_of(task);
+    const struct gt_plan *plan = plan_of(cookie);
+    if (!scratch || !plan)
+        return 0;
+    struct reading reading = {scratch, plan};
+    fetch_words(regs, plan, scratch);
+    bpf_loop(plan->entry_read_count, page_in_read, &reading, 0);
+    return 0;
+}
+
+/* For the call whose frame is in the scratch space. */
+static __always_inline void send_exit(struct pt_regs *regs, struct thread *thread,
+                                      struct scratch *scratch)
+{
+    pop_returned_mark(thread, scratch->frame.stack_pointer);
+    if (!scratch->frame.sequence)
+        return;
+    __u16 epoch = counters_snapshot(thread, (__u64 *)(&scratch->exit + 1));
+    scratch->exit = (struct gt_exit){
+        .header = {.kind = GT_RECORD_EXIT, .counter_epoch = epoch, .time_ns = bpf_ktime_get_ns()},
+        .sequence = scratch->frame.sequence,
+        .value = returned_value(regs),
+    };
+    scratch->size = sizeof(struct gt_exit) + counter_bytes();
+    const struct gt_plan *plan = plan_of(scratch->frame.probe);
+    if (plan) {
+        struct reading reading = {scratch, plan};
+        bpf_loop(plan->exit_read_count, run_exit_read, &reading, 0);
+    }
+    if (!send_draft(thread, scratch))
+        lose_exit(thread, scratch->frame.sequence);
+}
+
+/* A kernel return probe: the function has returned. */
+SEC("uretprobe")
+int gputrace_return(struct pt_regs *regs)
+{
+    __u64 cookie = bpf_get_attach_cookie(regs);
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread *thread = bpf_task_storage_get(&gputrace_thread, task, 0, 0);
+    struct scratch *scratch = bpf_task_storage_get(&gputrace_draft, task, 0, 0);
+    if (gputrace_stopped || !thread || !scratch ||
+        !link_serves(cookie, thread->pid, thread->has_own_links))
+        return 0;
+    struct returning call = {thread, scratch, regs->sp - RETURN_SLOT_BYTES, cookie};
+    bpf_loop(thread->frame_count, take_frame, &call, 0);
+    if (call.found)
+        send_exit(regs, thread, scratch);
+    return 0;
+}
+
+/* A probe on a return instruction. It ends the call that entered with this stack pointer, whichever
+ * function the instruction is in and whichever thread the call began on. */
+SEC("uprobe")
+int gputrace_ret(struct pt_regs *regs)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread *thread = traced_thread(task, bpf_get_attach_cookie(regs), false);
+    if (!thread)
+        return 0;
+    struct gt_frame_key key = {regs->sp, thread->pid};
+    struct gt_frame *frame = bpf_map_lookup_elem(&gputrace_frames, &key);
+    if (!frame)
+        return 0;
+    /* Otherwise the frame is left over from a call that never returned. */
+    __u64 address = return_address(regs);
+    if (address != frame->return_address && address != trampoline_of(task))
+        return 0;
+    struct scratch *scratch = scratch_of(task);
+    if (scratch)
+        scratch->frame = *frame;
+    else
+        lose_exit(thread, frame->sequence);
+    bpf_map_delete_elem(&gputrace_frames, &key);
+    if (scratch)
+        send_exit(regs, thread, scratch);
+    return 0;
+}
+
+SEC("tp_btf/sched_switch")
+int gputrace_switch(__u64 *arguments)
+{
+    struct thread *leaving = bpf_task_storage_get(&gputrace_thread, (void *)arguments[1], 0, 0);
+    struct thread *coming = bpf_task_storage_get(&gputrace_thread, (void *)arguments[2], 0, 0);
+    if (!leaving && !coming)
+        return 0;
+    __u64 now[GT_MAX_COUNTERS] = {};
+    bool valid = read_cpu_counters(now);
+    if (leaving)
+        counters_switch_out(leaving, now, valid);
+    if (coming)
+        counters_switch_in(coming, now, valid);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int gputrace_fork(__u64 *arguments)
+{
+    struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
+    if (child->pid != child->tgid || gputrace_stopped)
+        return 0;
+    __u32 parent_pid = visible_pid(parent), pid = visible_pid(child);
+    bpf_map_delete_elem(&gputrace_ended, &pid);
+    if (gputrace_config.follow_children && bpf_map_lookup_elem(&gputrace_traced, &parent_pid) &&
+        add_process(pid, parent_pid))
+        emit_task_event(child, GT_TASK_FORK, pid, pid, parent_pid);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int gputrace_exec(__u64 *arguments)
+{
+    struct task_struct *task = (void *)arguments[0];
+    __u32 pid = visible_pid(task);
+    struct gt_process *process = bpf_map_lookup_elem(&gputrace_traced, &pid);
+    if (gputrace_stopped || !process)
+        return 0;
+    if ((int)arguments[1] != task->pid)
+        process->leader_changes++;
+    struct thread *thread = bpf_task_storage_get(&gputrace_thread, task, 0, 0);
+    if (thread && thread->lost_calls)
+        emit_thread_loss(thread);
+    bpf_task_storage_delete(&gputrace_thread, task);
+    emit_task_event(task, GT_TASK_EXEC, pid, pid, 0);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int gputrace_exit(__u64 *arguments)
+{
+    struct task_struct *task = (void *)arguments[0];
+    struct thread *thread = bpf_task_storage_get(&gputrace_thread, task, 0, 0);
+    if (thread && !gputrace_stopped) {
+        if (thread->lost_calls)
+            emit_thread_loss(thread);
+        if (!(task->flags & PF_SIGNALED))
+            emit_task_event(task, GT_TASK_THREAD_EXIT, thread->pid, thread->tid, 0);
+    }
+    if (task->signal->live.counter)
+        return 0;
+    __u32 pid = visible_pid(task);
+    if (!bpf_map_lookup_elem(&gputrace_traced, &pid))
+        return 0;
+    __u64 now = bpf_ktime_get_ns();
+    bpf_map_update_elem(&gputrace_ended, &pid, &now, BPF_ANY);
+    /* The last threads can get here together, and only one of them deletes. */
+    if (!bpf_map_delete_elem(&gputrace_traced, &pid) && !gputrace_stopped)
+        emit_task_event(task, GT_TASK_PROCESS_EXIT, pid, pid, 0);
+    return 0;
+}
+
+static long take_inode(struct task_struct *task, struct vm_area_struct *mapping, void *unused)
+{
+    gputrace_found_inode = (__u64)BPF_CORE_READ(mapping, vm_file, f_inode);
+    return 0;
+}
+
+/* Run by the loader on an address of its own. Uprobes belong to the inode underneath any overlay,
+ * which stat does not reveal; two links on it would report each call twice. */
+SEC("raw_tp")
+int gputrace_inode(__u64 *arguments)
+{
+    return (int)bpf_find_vma(bpf_get_current_task_btf(), arguments[0], take_inode, NULL, 0);
+}

@@ -1,0 +1,33 @@
+#include "api/filter.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+bool function_filter__glob_matches(const char *glob, const char *name, const char *symbol)
+{
+    /* Exact first, for names such as operator[]. */
+    return !strcmp(glob, name) || !fnmatch(glob, name, 0) || !fnmatch(glob, symbol, 0);
+}
+
+static bool any_matches(const string_list *globs, const char *name, const char *symbol)
+{
+    vec_each (glob, globs)
+        if (function_filter__glob_matches(*glob, name, symbol))
+            return true;
+    return false;
+}
+
+enum filter_verdict function_filter__judge(const struct function_filter *filter, const char *name,
+                                           const char *symbol, const struct api_function *function)
+{
+    if (any_matches(&filter->never, name, symbol) ||
+        (filter->channels && !(filter->channels & 1U << function->channel)))
+        return FILTER_EXCLUDES;
+    if (filter->only.count)
+        return any_matches(&filter->only, name, symbol) ? FILTER_KEEPS : FILTER_EXCLUDES;
+    int detail = filter->detail;
+    if (!detail)
+        detail = filter->channels && function->channel == API_CHANNEL_QUERY ? API_MAX_DETAIL
+                                                                            : API_DEFAULT_DETAIL;
+    return function->detail <= detail ? FILTER_KEEPS : FILTER_NEEDS_DETAIL;
+}

@@ -1,0 +1,334 @@
+#include "capture/capture.h"
+
+#include <errno.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "agent/hold_protocol.h"
+#include "base/units.h"
+#include "base/version.h"
+#include "capture/explain.h"
+#include "capture/ring.h"
+
+/* Ticks let outputs notice that a call has stayed open. Once all is quiet they would only make a
+ * recording grow. */
+#define TICK_NS (100 * NS_PER_MS)
+#define QUIET_NS (2 * NS_PER_S)
+/* For a probe that was already running when the stop flag was set. */
+#define SETTLE_US 2000
+
+struct capture {
+    struct session session;
+    struct name_table matched_globs;
+    struct counter_set default_counters;
+    const struct counter_set *counters;
+    fd_list events;
+    struct watcher watcher;
+    struct ring *ring;
+    struct record_sink sink;
+    bool saw_calls, is_behind;
+    uint64_t active_ns, ticked_ns;
+    _Atomic uint64_t halted_ns;
+};
+
+static int check_target(const struct invoker *invoker, pid_t pid, struct error *error)
+{
+    long process = procfs__status_number(pid, "Tgid");
+    if (process < 0)
+        return error__set(error, -ESRCH, "no process has pid %d; ps or pgrep shows the right one",
+                          pid);
+    if (process != pid)
+        return error__set(error, -ESRCH, "%d is a thread; give its process, -p %ld", pid, process);
+    if (pid == getpid())
+        return error__set(error, -EINVAL, "pid %d is gputrace itself; name another process", pid);
+    if (procfs__status_number(pid, "VmSize") < 0 && procfs__status_number(pid, "Threads") <= 1)
+        return error__set(error, -ESRCH,
+                          "pid %d has ended or is a kernel thread; name a running program", pid);
+    if (!invoker__may_debug(invoker, pid))
+        return error__set(error, -EPERM,
+                          "no permission to debug pid %d, and so none to trace it; use sudo", pid);
+    return 0;
+}
+
+static int check_permission(const struct capture_inputs *inputs, struct error *error)
+{
+    int result = privilege__check_for_tracing(error);
+    vec_each (pid, &inputs->settings->pids)
+        if (!result)
+            result = check_target(inputs->invoker, *pid, error);
+    if (result || inputs->invoker->is_root || !capture_settings__trace_everyone(inputs->settings))
+        return result;
+    struct buffer scope = {0};
+    buffer__read_file(&scope, "/proc/sys/kernel/yama/ptrace_scope", 16);
+    if (strtol(buffer__string(&scope), NULL, 10) > 0)
+        result = error__set(error, -EPERM,
+                            "kernel.yama.ptrace_scope lets you debug only what you launch; "
+                            "give a command, or use sudo");
+    buffer__free(&scope);
+    return result;
+}
+
+static void take_record(void *context, const struct gt_header *record)
+{
+    struct capture *capture = context;
+    capture->saw_calls |= record->kind == GT_RECORD_ENTRY;
+    capture->sink.take(capture->sink.context, record);
+}
+
+static void post_start(struct capture *capture)
+{
+    struct utsname system;
+    uname(&system);
+    struct buffer record = {0};
+    record__begin(&record, RECORD_START, clock_ns(CLOCK_MONOTONIC), 0);
+    record__add_number(&record, TAG_REALTIME_NS, clock_ns(CLOCK_REALTIME));
+    record__add_text(&record, TAG_VERSION, GPUTRACE_VERSION);
+    record__add_text(&record, TAG_HOST, system.nodename);
+    record__add_text(&record, TAG_KERNEL, system.release);
+    record__add_number(&record, TAG_ARGUMENT_REGISTERS, GT_ARGUMENT_REGISTERS);
+    for (size_t i = 0; i < capture->counters->count; i++)
+        record__add_text(&record, TAG_COUNTER, capture->counters->counters[i].name);
+    outbox__post(&capture->session.outbox, &record);
+}
+
+/* Classic uprobes take a descriptor a site. */
+static void raise_file_limit(void)
+{
+    struct rlimit limit;
+    if (!getrlimit(RLIMIT_NOFILE, &limit)) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static int load(struct capture *capture, struct error *error)
+{
+    struct session *session = &capture->session;
+    const struct capture_settings *settings = session->settings;
+    raise_file_limit();
+    if (!settings->has_counters)
+        counter_set__choose_default(&capture->default_counters);
+    capture->counters = settings->has_counters ? &settings->counters : &capture->default_counters;
+    struct gt_config config = {
+        .ring_bytes = settings->ring_bytes,
+        .counter_count = (uint32_t)capture->counters->count,
+        .owner_only = !session->invoker->is_root,
+        .owner_uid = session->invoker->uid,
+        .owner_gid = session->invoker->gid,
+        .trace_everyone = capture_settings__trace_everyone(settings),
+        .follow_children = !settings->no_children,
+    };
+    int result = programs__load(&session->programs, config, &session->features, error);
+    if (!result)
+        result = counter_set__open(capture->counters, programs__map(session->programs, MAP_EVENTS),
+                                   &capture->events, error);
+    if (!result)
+        result = ring__open(&capture->ring, session->programs, &session->outbox,
+                            (struct record_sink){take_record, capture}, error);
+    return result;
+}
+
+static int add_process(struct session *session, pid_t pid, struct error *error)
+{
+    int result = programs__set_process(session->programs, pid, &(struct gt_process){0}, true);
+    if (result)
+        return error__set(error, result, "cannot follow pid %d: %s; name fewer processes", pid,
+                          strerror(-result));
+    /* Had it ended just before, nothing would ever take it out again. */
+    return check_target(session->invoker, pid, error);
+}
+
+/* Probing a file before it is loaded leaves no window. A bare name stands for whichever copies a
+ * process does load, so there the search is only a good guess. */
+static int prepare_named_files(struct capture *capture, pid_t pid, struct error *error)
+{
+    const struct capture_settings *settings = capture->session.settings;
+    vec_each (named, &capture->session.choice.named) {
+        bool is_guess = !named->is_path && pid;
+        if (is_guess && (named->was_seen || (settings->command && !settings->no_hold)))
+            continue;
+        for (size_t i = 0; i < named->files.count && !(is_guess && i); i++) {
+            int result =
+                targets__prepare_file(&capture->watcher.targets, pid, named->files.items[i], error);
+            if (result)
+                return result;
+        }
+    }
+    return 0;
+}
+
+static int attach_to_running(struct capture *capture, struct error *error)
+{
+    struct session *session = &capture->session;
+    int result = 0;
+    vec_each (pid, &session->settings->pids)
+        if (!result)
+            result = add_process(session, *pid, error);
+    vec_each (pid, &session->settings->pids)
+        if (!result)
+            result = targets__scan(&capture->watcher.targets, *pid, NOTHING_MISSED, error);
+    vec_each (pid, &session->settings->pids)
+        if (!result)
+            result = prepare_named_files(capture, *pid, error);
+    return result ? result : library_choice__check_found(&session->choice, error);
+}
+
+static int attach_to_everyone(struct capture *capture, struct error *error)
+{
+    int result = prepare_named_files(capture, 0, error);
+    if (result)
+        return result;
+    watcher__scan_all(&capture->watcher, NOTHING_MISSED);
+    return library_choice__check_found(&capture->session.choice, error);
+}
+
+static int attach_to_command(struct capture *capture, const struct capture_inputs *inputs,
+                             struct error *error)
+{
+    struct watcher *watcher = &capture->watcher;
+    struct launch *launch = inputs->launch;
+    if (!inputs->settings->no_hold && hold__open(&watcher->hold, error)) {
+        outbox__note(&capture->session.outbox, "info", 0,
+                     "%s, so a library's first calls may be missed", error->text);
+    } else if (!inputs->settings->no_hold) {
+        launch__append_env(launch, "LD_AUDIT", watcher->hold.library_path);
+        launch__setenv(launch, HOLD_VARIABLE, watcher->hold.setting);
+        watcher->targets.windows.expects_holds = true;
+    }
+    int result = launch__fork(launch, inputs->invoker, inputs->inherited, error);
+    watcher->command = launch->pid;
+    if (!result)
+        result = programs__set_process(capture->session.programs, launch->pid,
+                                       &(struct gt_process){0}, true);
+    if (!result)
+        result = prepare_named_files(capture, launch->pid, error);
+    /* A static program has no linker to hold it. A script is no ELF file, which is fine. */
+    struct error unused;
+    char *program = result ? NULL : realpath(launch->program, NULL);
+    if (program)
+        targets__prepare_file(&watcher->targets, launch->pid, program, &unused);
+    free(program);
+    return result;
+}
+
+static int attach(struct capture *capture, const struct capture_inputs *inputs, struct error *error)
+{
+    watcher__init(&capture->watcher, &capture->session);
+    ring__wake_on(capture->ring, capture->watcher.finished_fd);
+    post_start(capture);
+    int result = inputs->launch               ? attach_to_command(capture, inputs, error)
+                 : inputs->settings->pids.count ? attach_to_running(capture, error)
+                                                : attach_to_everyone(capture, error);
+    if (!result)
+        result = explain__check_globs(&capture->watcher, error);
+    if (result)
+        return result;
+    explain__start(&capture->watcher, capture->counters);
+    return watcher__start(&capture->watcher, error);
+}
+
+int capture__start(struct capture **started, const struct capture_inputs *inputs,
+                   struct error *error)
+{
+    const struct capture_settings *settings = inputs->settings;
+    const struct invoker *invoker = inputs->invoker;
+    struct capture *capture = xcalloc(1, sizeof(*capture));
+    struct session *session = &capture->session;
+    capture->sink = inputs->sink;
+    session->settings = settings;
+    session->invoker = invoker;
+    session->rules = (struct selection_rules){
+        .filter = &settings->filter,
+        .returns = settings->returns,
+        .trusts_only_builtins = !invoker->is_root &&
+                                (!settings->no_children || capture_settings__trace_everyone(settings)),
+        .matched_globs = &capture->matched_globs,
+    };
+    outbox__init(&session->outbox);
+
+    int result = check_permission(inputs, error);
+    if (!result)
+        result = library_choice__init(&session->choice, settings, inputs->catalog,
+                                      invoker__getenv(invoker, "LD_LIBRARY_PATH"), error);
+    if (!result)
+        result = kernel_features__detect(&session->features, getenv("GPUTRACE_WITHOUT"), error);
+    if (!result)
+        result = load(capture, error);
+    if (!result)
+        result = attach(capture, inputs, error);
+    if (result)
+        capture__free(capture);
+    else
+        *started = capture;
+    return result;
+}
+
+static void deliver_new(struct capture *capture, struct buffer *record)
+{
+    outbox__post(&capture->session.outbox, record);
+    outbox__deliver(&capture->session.outbox, capture->sink);
+}
+
+bool capture__read(struct capture *capture, int timeout_ms)
+{
+    if (!capture->is_behind)
+        ring__wait(capture->ring, timeout_ms);
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), before = ring__records_read(capture->ring);
+    capture->is_behind = !ring__drain(capture->ring);
+    if (ring__records_read(capture->ring) != before)
+        capture->active_ns = now_ns;
+    /* A tick promises that all that happened before it has been delivered. */
+    if (!capture->is_behind && now_ns - capture->ticked_ns >= TICK_NS &&
+        capture->ticked_ns < capture->active_ns + QUIET_NS) {
+        struct buffer record = {0};
+        record__begin(&record, RECORD_TICK, now_ns, 0);
+        deliver_new(capture, &record);
+        capture->ticked_ns = now_ns;
+    }
+    return !capture->watcher.is_finished;
+}
+
+void capture__halt(struct capture *capture)
+{
+    programs__stop(capture->session.programs);
+    if (!capture->halted_ns)
+        capture->halted_ns = clock_ns(CLOCK_MONOTONIC);
+}
+
+void capture__finish(struct capture *capture)
+{
+    /* The watcher's last look at the stacks must come while returns are still recorded. */
+    if (!capture->halted_ns)
+        watcher__stop(&capture->watcher);
+    capture__halt(capture);
+    watcher__stop(&capture->watcher);
+    usleep(SETTLE_US);
+    while (!ring__drain(capture->ring))
+        continue;
+    struct gt_losses losses = programs__losses(capture->session.programs);
+    explain__end(&capture->watcher, &losses, capture->saw_calls);
+    struct buffer record = {0};
+    record__begin(&record, RECORD_END, capture->halted_ns, 0);
+    record__add_number(&record, TAG_LOST_CALLS, losses.calls);
+    record__add_number(&record, TAG_UNSPILLED, losses.unspilled);
+    deliver_new(capture, &record);
+}
+
+void capture__free(struct capture *capture)
+{
+    if (!capture)
+        return;
+    struct session *session = &capture->session;
+    if (session->programs)
+        programs__stop(session->programs);
+    ring__close(capture->ring);
+    if (capture->watcher.session)
+        watcher__free(&capture->watcher, &capture->events);
+    links__close_detached(&capture->events);
+    programs__free(session->programs);
+    counter_set__free(&capture->default_counters);
+    library_choice__free(&session->choice);
+    name_table__free(&capture->matched_globs, NULL);
+    outbox__free(&session->outbox);
+    free(capture);
+}

@@ -1,0 +1,13 @@
+/* The small libraries from user/agent/ that the binary carries for launched commands to load. */
+#pragma once
+
+#include "base/error.h"
+
+enum embedded_library {
+    EMBEDDED_HOLD,
+};
+
+/* Puts the library where any user can load it but only this one can change it. It stays there,
+ * named by its contents, because processes that outlive the tracer still name it in their
+ * environment. The caller frees the path. */
+int embedded_library__install(enum embedded_library library, char **path, struct error *error);

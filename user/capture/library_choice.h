@@ -1,0 +1,46 @@
+/* Which files to probe: those that hold a described library, or those that --uprobe-lib names. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "api/catalog.h"
+#include "capture/settings.h"
+#include "symbols/elf_file.h"
+#include "symbols/library_search.h"
+
+struct named_library {
+    const char *typed;
+    bool is_path;
+    path_list files; /* where it was found on disk, perhaps nowhere */
+    bool was_seen;
+};
+
+struct library_choice {
+    struct api_catalog *catalog;
+    VEC(struct named_library) named;
+    bool detects; /* no library was named, or `auto` was */
+};
+
+typedef VEC(struct api_library *) library_list;
+
+/* Looks for the named files. A path must exist; a bare name may still turn up in a process. */
+int library_choice__init(struct library_choice *choice, const struct capture_settings *settings,
+                         struct api_catalog *catalog, const char *library_path,
+                         struct error *error);
+void library_choice__free(struct library_choice *choice);
+
+/* From the path alone, for a file that cannot be opened or is not worth opening otherwise. */
+bool library_choice__suggests(const struct library_choice *choice, const char *path);
+
+struct file_verdict {
+    bool is_named;
+    library_list libraries; /* the described ones in it */
+};
+
+/* Returns whether the file is to be probed. Then the caller frees `verdict->libraries`. */
+bool library_choice__judge(struct library_choice *choice, struct elf_file *elf, const char *path,
+                           const struct stat *status, struct file_verdict *verdict);
+/* Fails for the first name that is neither on disk nor in any file judged so far. */
+int library_choice__check_found(const struct library_choice *choice, struct error *error);
+
+const char *base_name(const char *path);

@@ -1,0 +1,32 @@
+/* Who is really asking. The tracer's privilege serves to load BPF, and goes no further: commands
+ * run and files are opened as the user, who can trace only what they could debug. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct invoker {
+    bool is_root;   /* the tracer is, so it may trace anything */
+    bool used_sudo; /* and there is a user to go back to */
+    uid_t uid;
+    gid_t gid;
+    char *name, *home; /* NULL unless used_sudo and the user is known */
+    VEC(gid_t) groups;
+    VEC(char *) environment; /* all that the caller passed, even what glibc then stripped */
+};
+
+/* Call once, first. Without root it also drops the capabilities that tracing does not need. */
+int invoker__identify(struct invoker *invoker, char **argv, bool keep_root, struct error *error);
+void invoker__free(struct invoker *invoker);
+/* NULL if it is not set. */
+const char *invoker__getenv(const struct invoker *invoker, const char *name);
+/* Like open(2), with the invoker's rights; returns a negative errno on failure. */
+int invoker__open(const struct invoker *invoker, const char *path, int flags);
+/* For good, in a child about to exec. Returns 0 or a negative errno. */
+int invoker__become(const struct invoker *invoker);
+bool invoker__may_debug(const struct invoker *invoker, pid_t pid);
+
+bool privilege__has(int capability);
+int privilege__check_for_tracing(struct error *error);

@@ -1,0 +1,216 @@
+#include "capture/programs.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/diag.h"
+#include "gputrace.skel.h"
+
+struct programs {
+    struct gputrace *skeleton;
+};
+
+static int log_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    char *text;
+    if (level == LIBBPF_DEBUG || !(debug_enabled & 1U << DEBUG_BPF) ||
+        vasprintf(&text, format, arguments) < 0)
+        return 0;
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+        if (*line)
+            debug(DEBUG_BPF, "%s", line);
+    free(text);
+    return 0;
+}
+
+static struct bpf_program *probe_program(const struct gputrace *skeleton, enum probe_program which)
+{
+    struct bpf_program *const all[PROBE_PROGRAMS] = {
+        [PROGRAM_KERNEL_RETURN] = skeleton->progs.gputrace_return,
+        [PROGRAM_RET] = skeleton->progs.gputrace_ret,
+        [PROGRAM_ENTER] = skeleton->progs.gputrace_enter,
+        [PROGRAM_PAGE_IN] = skeleton->progs.gputrace_pagein,
+    };
+    return all[which];
+}
+
+static void configure(struct gputrace *skeleton, const struct gt_config *config,
+                      const struct kernel_features *features)
+{
+    skeleton->rodata->gputrace_config = *config;
+    bpf_map__set_max_entries(skeleton->maps.gputrace_ring, (uint32_t)config->ring_bytes);
+    if (config->counter_count)
+        bpf_map__set_max_entries(skeleton->maps.gputrace_events,
+                                 config->counter_count * config->cpu_count);
+    bpf_program__set_autoload(skeleton->progs.gputrace_switch, config->counter_count > 0);
+    bpf_program__set_autoload(skeleton->progs.gputrace_pagein, features->page_in);
+    for (int i = 0; i < PROBE_PROGRAMS && features->uprobe_multi; i++)
+        bpf_program__set_expected_attach_type(probe_program(skeleton, i),
+                                              (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
+}
+
+static int explain_load_failure(int result, struct error *error)
+{
+    struct utsname system;
+    uname(&system);
+    return error__set(error, result, "cannot load the BPF programs on Linux %s: %s; %s",
+                      system.release, strerror(-result),
+                      result == -ENOMEM
+                          ? "try a smaller --ring-size"
+                          : "they need 6.1 or later, and GPUTRACE_DEBUG=bpf shows the reason");
+}
+
+/* Process ids in /proc must be the ones that BPF reports. */
+static int find_pid_namespace(struct gt_config *config, struct error *error)
+{
+    char self[32] = "";
+    struct stat namespace;
+    if (readlink("/proc/self", self, sizeof(self) - 1) < 0 || strtol(self, NULL, 10) != getpid() ||
+        stat("/proc/self/ns/pid", &namespace))
+        return error__set(error, -ENOTSUP,
+                          "/proc does not show this PID namespace; mount its own, as "
+                          "unshare --mount-proc does");
+    config->pid_namespace = (uint32_t)namespace.st_ino;
+    config->tracer_pid = (uint32_t)getpid();
+    return 0;
+}
+
+int programs__load(struct programs **loaded, struct gt_config config,
+                   const struct kernel_features *features, struct error *error)
+{
+    libbpf_set_print(log_libbpf);
+    int result = find_pid_namespace(&config, error);
+    if (result)
+        return result;
+    config.cpu_count = (uint32_t)libbpf_num_possible_cpus();
+    struct gputrace *skeleton = gputrace__open();
+    if (!skeleton)
+        return explain_load_failure(-errno, error);
+    configure(skeleton, &config, features);
+    result = gputrace__load(skeleton);
+    if (!result)
+        result = gputrace__attach(skeleton);
+    if (result) {
+        gputrace__destroy(skeleton);
+        return explain_load_failure(result, error);
+    }
+    debug(DEBUG_BPF, "loaded, with a ring of %llu bytes", config.ring_bytes);
+    *loaded = xmemdup(&(struct programs){skeleton}, sizeof(**loaded));
+    return 0;
+}
+
+void programs__free(struct programs *programs)
+{
+    if (programs)
+        gputrace__destroy(programs->skeleton);
+    free(programs);
+}
+
+int programs__fd(const struct programs *programs, enum probe_program program)
+{
+    const struct bpf_program *found = probe_program(programs->skeleton, program);
+    return bpf_program__autoload(found) ? bpf_program__fd(found) : -1;
+}
+
+int programs__map(const struct programs *programs, enum program_map map)
+{
+    const struct gputrace *skeleton = programs->skeleton;
+    const struct bpf_map *const all[] = {
+        [MAP_RING] = skeleton->maps.gputrace_ring,     [MAP_SPILL] = skeleton->maps.gputrace_spill,
+        [MAP_PLANS] = skeleton->maps.gputrace_plans,   [MAP_TRACED] = skeleton->maps.gputrace_traced,
+        [MAP_ENDED] = skeleton->maps.gputrace_ended,   [MAP_FRAMES] = skeleton->maps.gputrace_frames,
+        [MAP_EVENTS] = skeleton->maps.gputrace_events,
+    };
+    return bpf_map__fd(all[map]);
+}
+
+void programs__stop(struct programs *programs)
+{
+    __atomic_store_n(&programs->skeleton->bss->gputrace_stopped, true, __ATOMIC_SEQ_CST);
+}
+
+const volatile __u64 *programs__spill_count(const struct programs *programs)
+{
+    return &programs->skeleton->bss->gputrace_spills;
+}
+
+void programs__spill(struct programs *programs, const union gt_spilled *record)
+{
+    if (!bpf_map_update_elem(programs__map(programs, MAP_SPILL), NULL, record, BPF_ANY))
+        __atomic_fetch_add(&programs->skeleton->bss->gputrace_spills, 1, __ATOMIC_SEQ_CST);
+}
+
+struct gt_losses programs__losses(const struct programs *programs)
+{
+    size_t cpus = programs->skeleton->rodata->gputrace_config.cpu_count;
+    struct gt_losses total = {0}, *per_cpu = xcalloc(cpus, sizeof(*per_cpu));
+    bpf_map_lookup_elem(bpf_map__fd(programs->skeleton->maps.gputrace_losses), &(uint32_t){0},
+                        per_cpu);
+    for (size_t cpu = 0; cpu < cpus; cpu++) {
+        total.calls += per_cpu[cpu].calls;
+        total.exits += per_cpu[cpu].exits;
+        total.unspilled += per_cpu[cpu].unspilled;
+        total.processes += per_cpu[cpu].processes;
+        total.denied += per_cpu[cpu].denied;
+    }
+    free(per_cpu);
+    return total;
+}
+
+uint64_t programs__identify_file(struct programs *programs, int fd)
+{
+    void *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
+    if (page == MAP_FAILED)
+        return 0;
+    uint64_t address = (uintptr_t)page, inode = 0;
+    /* The lookup gives way whenever another thread is changing the mappings. */
+    for (int attempt = 0; attempt < 100 && !inode; attempt++) {
+        LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &address, .ctx_size_in = sizeof(address));
+        if (bpf_prog_test_run_opts(bpf_program__fd(programs->skeleton->progs.gputrace_inode), &run))
+            break;
+        if (run.retval)
+            usleep(1000);
+        else
+            inode = programs->skeleton->bss->gputrace_found_inode;
+    }
+    munmap(page, 1);
+    return inode;
+}
+
+bool programs__get_process(const struct programs *programs, pid_t pid, struct gt_process *process)
+{
+    return !bpf_map_lookup_elem(programs__map(programs, MAP_TRACED), &pid, process);
+}
+
+int programs__set_process(struct programs *programs, pid_t pid, const struct gt_process *process,
+                          bool is_new)
+{
+    return bpf_map_update_elem(programs__map(programs, MAP_TRACED), &pid, process,
+                               is_new ? BPF_ANY : BPF_EXIST);
+}
+
+void programs__remove_process(struct programs *programs, pid_t pid)
+{
+    bpf_map_delete_elem(programs__map(programs, MAP_TRACED), &pid);
+}
+
+uint64_t programs__process_end(const struct programs *programs, pid_t pid)
+{
+    uint64_t time_ns = 0;
+    bpf_map_lookup_elem(programs__map(programs, MAP_ENDED), &pid, &time_ns);
+    return time_ns;
+}
+
+void programs__list_processes(const struct programs *programs, pid_list *pids)
+{
+    /* The walk starts over if its key is deleted, so pids may repeat, and it needs a bound. */
+    size_t limit = (size_t)4 * bpf_map__max_entries(programs->skeleton->maps.gputrace_traced);
+    int map = programs__map(programs, MAP_TRACED);
+    for (pid_t pid = 0; limit-- && !bpf_map_get_next_key(map, pid ? &pid : NULL, &pid);)
+        vec_push(pids, pid);
+}

@@ -1,0 +1,41 @@
+/* Which functions of one file get probes, where, and with what plan. Tracing and `list` share it. */
+#pragma once
+
+#include "api/plan.h"
+#include "base/table.h"
+#include "capture/library_choice.h"
+#include "symbols/sites.h"
+
+struct selection_rules {
+    const struct function_filter *filter;
+    enum returns_mode returns;
+    /* A kernel return probe on an unfiltered link hits other users too, so there an ordinary user's
+     * own description cannot vouch for one. */
+    bool trusts_only_builtins;
+    struct name_table *matched_globs; /* gains each glob that matches a function */
+};
+
+struct chosen_function {
+    struct elf_function code;
+    char *name;
+    char *aliases; /* other names of the same code, or NULL; their calls are shown under `name` */
+    struct api_library *library; /* NULL if it is in none */
+    const struct api_function *function;
+    struct api_plan plan;
+    struct probe_sites sites; /* with a refusal, the function is skipped */
+};
+
+struct selection {
+    VEC(struct chosen_function) functions;
+    size_t skipped;
+    size_t left_out; /* that a higher --detail would add */
+};
+
+int selection__make(struct selection *selection, struct elf_file *elf,
+                    const struct file_verdict *verdict, const struct selection_rules *rules,
+                    struct error *error);
+void selection__free(struct selection *selection);
+
+/* The first of `globs` that has matched nothing, or NULL. */
+const char *selection_rules__unmatched(const struct selection_rules *rules,
+                                       const string_list *globs);

@@ -1,0 +1,68 @@
+/* The records that the loader adds to those from BPF, so that a stream explains itself. Each is a
+ * gt_header and a run of tagged fields. Readers skip the kinds and tags that they do not know, and
+ * no number here is ever reused. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "abi.h"
+#include "base/buffer.h"
+
+#define RECORD_MAX_BYTES ((uint32_t)16 << 20)
+
+/* Which fields each has: docs/recordings.md. */
+enum record_kind {
+    RECORD_START = GT_RECORD_FIRST_OF_LOADER,
+    RECORD_LIBRARY = 65,
+    RECORD_PROBE = 66,
+    RECORD_PROCESS = 67,
+    RECORD_NOTE = 68,
+    RECORD_TICK = 69,      /* time has passed, though nothing may have happened */
+    RECORD_CALL_LEFT = 70, /* an open call's frame is gone from the stack */
+    RECORD_END = 71,
+};
+
+enum record_tag {
+    TAG_ID = 1,
+    TAG_NAME = 2,
+    TAG_TEXT = 3,
+    TAG_VERSION = 4,
+    TAG_HOST = 5,
+    TAG_KERNEL = 6,
+    TAG_REALTIME_NS = 7,
+    TAG_COUNTER = 8, /* repeats */
+    TAG_LIBRARY = 9,
+    TAG_FILE = 10,
+    TAG_SYMBOL = 11,
+    TAG_LAYOUT = 12,
+    TAG_RETURNS = 13,
+    TAG_MAY_TAIL_CALL = 14,
+    TAG_RANK = 15,
+    TAG_COMMAND = 16,
+    TAG_KIND = 17,
+    TAG_DURATION_NS = 18,
+    TAG_SEQUENCE = 19,
+    TAG_LOST_CALLS = 20,
+    TAG_UNSPILLED = 21,
+    TAG_ARGUMENT_REGISTERS = 22,
+};
+
+/* Whatever consumes a stream. A record is aligned, and valid only during the call. */
+struct record_sink {
+    void (*take)(void *context, const struct gt_header *record);
+    void *context;
+};
+
+/* Building: begin, then add fields. `record` holds a whole record after every step. */
+void record__begin(struct buffer *record, enum record_kind kind, uint64_t time_ns, uint32_t pid);
+void record__add(struct buffer *record, enum record_tag tag, const void *bytes, size_t size);
+void record__add_number(struct buffer *record, enum record_tag tag, uint64_t number);
+void record__add_text(struct buffer *record, enum record_tag tag, const char *text);
+
+/* Reading a record whose fields are untrusted. Each finds the `nth` field with the tag. */
+const void *record__field(const struct gt_header *record, enum record_tag tag, size_t nth,
+                          size_t *size);
+uint64_t record__number(const struct gt_header *record, enum record_tag tag, uint64_t fallback);
+const char *record__nth_text(const struct gt_header *record, enum record_tag tag, size_t nth);
+/* "" if there is none. */
+const char *record__text(const struct gt_header *record, enum record_tag tag);

@@ -1,0 +1,143 @@
+/* The few kernel types that the BPF programs read. Only names and kinds matter: libbpf looks up
+ * each field's real offset in the running kernel's BTF. A name with "___" is one version of a type
+ * that has changed. */
+#pragma once
+
+#include <linux/types.h>
+
+#define PF_FORKNOEXEC 0x40
+#define PF_SIGNALED 0x400
+#define VM_GROWSDOWN 0x100
+#define MAX_URETPROBE_DEPTH 64
+#define MAX_PID_NS_LEVEL 32
+#define DUMPABLE_MASK 3
+#define DUMPABLE_BY_OWNER 1
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+    int counter;
+} atomic_t;
+
+typedef struct {
+    __u32 val;
+} kuid_t;
+
+typedef struct {
+    __u32 val;
+} kgid_t;
+
+typedef struct {
+    __u64 val;
+} kernel_cap_t;
+
+struct ns_common {
+    unsigned int inum;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct user_namespace {
+    int level;
+};
+
+struct cred {
+    kuid_t uid, suid, euid;
+    kgid_t gid, sgid, egid;
+    kernel_cap_t cap_permitted;
+    struct user_namespace *user_ns;
+};
+
+struct xol_area {
+    unsigned long vaddr;
+};
+
+struct uprobes_state {
+    struct xol_area *xol_area;
+};
+
+struct uprobe_task {
+    unsigned int depth;
+};
+
+struct mm_struct {
+    unsigned long flags;
+    struct uprobes_state uprobes_state;
+};
+
+typedef struct {
+    unsigned long __mm_flags[1];
+} mm_flags_t;
+
+struct mm_struct___flags_as_bitmap {
+    mm_flags_t flags;
+};
+
+enum task_dumpable {
+    TASK_DUMPABLE_OFF
+};
+
+struct task_exec_state {
+    enum task_dumpable dumpable;
+};
+
+struct file {
+    struct inode *f_inode;
+};
+
+struct vm_area_struct {
+    unsigned long vm_start, vm_end, vm_flags;
+    struct file *vm_file;
+};
+
+struct signal_struct {
+    atomic_t live;
+};
+
+struct thread_struct {
+#if defined(__TARGET_ARCH_x86)
+    unsigned long fsbase;
+#else
+    struct {
+        unsigned long tp_value;
+    } uw;
+#endif
+};
+
+struct task_struct {
+    unsigned int flags;
+    int pid, tgid;
+    char comm[16];
+    struct mm_struct *mm;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    const struct cred *real_cred;
+    struct signal_struct *signal;
+    struct uprobe_task *utask;
+    struct task_exec_state *exec_state;
+    struct thread_struct thread;
+};
+
+#pragma clang attribute pop
+
+/* A probe's context. Its layout is the kernel's ABI, so it needs no relocation. */
+struct pt_regs {
+#if defined(__TARGET_ARCH_x86)
+    __u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
+    __u64 orig_ax, ip, cs, flags, sp, ss;
+#else
+    __u64 regs[31], sp, pc, pstate;
+#endif
+};
