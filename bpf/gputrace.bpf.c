@@ -239,8 +239,11 @@ int gputrace_switch(__u64 *arguments)
 {
     struct thread *leaving = bpf_task_storage_get(&gputrace_thread, (void *)arguments[1], 0, 0);
     struct thread *coming = bpf_task_storage_get(&gputrace_thread, (void *)arguments[2], 0, 0);
-    if (!leaving && !coming)
-        return 0;
+    if (!leaving) {
+        OPAQUE(coming); /* or the compiler ORs the pointers, which older verifiers refuse */
+        if (!coming)
+            return 0;
+    }
     __u64 now[GT_MAX_COUNTERS] = {};
     bool valid = read_cpu_counters(now);
     if (leaving)

@@ -37,7 +37,7 @@ void *vec__grow(void *items, size_t count, size_t *capacity, size_t item_size)
 
 /* `item` points to each item in turn. */
 #define vec_each(item, vec)                                                                        \
-    for (__typeof__((vec)->items) item = (vec)->items; item && item < (vec)->items + (vec)->count; \
+    for (__typeof__(*(vec)->items) *item = (vec)->items; item && item < (vec)->items + (vec)->count; \
          item++)
 
 #define vec_sort(vec, compare)                                                 \

@@ -85,6 +85,13 @@ struct short_text units__size(uint64_t bytes)
     return out;
 }
 
+struct short_text units__plain(uint64_t count)
+{
+    struct short_text out;
+    snprintf(out.text, sizeof(out.text), "%" PRIu64, count);
+    return out;
+}
+
 struct short_text units__grouped(uint64_t count)
 {
     struct short_text out = {0};

@@ -101,21 +101,24 @@ static bool must_avoid_kernel_returns(struct attachments *attachments, pid_t pid
     return true;
 }
 
-static void announce(struct session *session, const struct attachment *attachment)
+void attachment__describe(const struct attachment *attachment, struct buffer *text)
 {
     const struct probe_set *set = attachment->set;
+    const struct image *image = attachment->image;
+    buffer__printf(text, "%s, %zu function%s", image->name, set->functions, plural(set->functions));
+    if (set->left_out)
+        buffer__printf(text, " (%zu more with --detail 3)", set->left_out);
+    if (elf_file__is_executable(image->elf) && elf_file__is_stripped(image->elf))
+        buffer__text(text, " (it is stripped)");
+}
+
+static void announce(struct session *session, const struct attachment *attachment)
+{
     struct buffer text = {0};
     if (attachment->pid)
-        buffer__printf(&text, "pid %d: ", attachment->pid);
-    buffer__printf(&text, "%s: %zu function%s", attachment->image->name, set->functions,
-                   plural(set->functions));
-    if (set->left_out)
-        buffer__printf(&text, ", %zu more with --detail 3", set->left_out);
-    if (!set->functions && elf_file__is_executable(attachment->image->elf) &&
-        elf_file__is_stripped(attachment->image->elf))
-        buffer__text(&text, "; it is stripped");
-    if (capture_settings__trace_everyone(session->settings))
-        buffer__printf(&text, " (%s)", attachment->image->path);
+        buffer__printf(&text, "pid %d ", attachment->pid);
+    buffer__text(&text, "loaded ");
+    attachment__describe(attachment, &text);
     outbox__note(&session->outbox, "attached", attachment->pid, "%s", buffer__string(&text));
     buffer__free(&text);
 }
@@ -140,7 +143,8 @@ int attachments__ensure(struct attachments *attachments, struct image *image, pi
         return result;
     *found = xmemdup(&made, sizeof(made));
     vec_push(&attachments->all, *found);
-    announce(session, *found);
+    if (attachments->announces)
+        announce(session, *found);
     return 0;
 }
 

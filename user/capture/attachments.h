@@ -18,15 +18,18 @@ struct attachments {
     struct probe_registry registry;
     VEC(struct attachment *) all;
     bool has_warned_of_seccomp;
+    bool announces; /* off at first, since the opening line lists them */
 };
 
-/* Finds the attachment or makes it, and then says so in a note. Returns -ESRCH if the process has
+/* Finds the attachment or makes it. Returns -ESRCH if the process has
  * gone. */
 int attachments__ensure(struct attachments *attachments, struct image *image, pid_t pid,
                         struct attachment **found, struct error *error);
 /* Whether the file at `path` had probes by then, either unfiltered or for this process. */
 bool attachments__cover(const struct attachments *attachments, const char *path, pid_t pid,
                         uint64_t time_ns);
+/* "libOpenCL.so.1, 98 functions (42 more with --detail 3)" */
+void attachment__describe(const struct attachment *attachment, struct buffer *text);
 /* False only if the mapping's code is seen to lack the breakpoint. */
 bool attachment__reached(const struct attachment *attachment, pid_t pid,
                          const struct mapping *mapping);

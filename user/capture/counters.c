@@ -53,7 +53,7 @@ static int add_counter(struct counter_set *set, const char *name, struct error *
         if (strcmp(events[i].name, name) != 0)
             continue;
         if (set->count == GT_MAX_COUNTERS)
-            return error__set(error, -E2BIG, "-e: at most %d counters at once", GT_MAX_COUNTERS);
+            return error__set(error, -E2BIG, "at most %d counters at once", GT_MAX_COUNTERS);
         /* Hardware counts user mode only: the probes' own traps would swamp a short call. */
         bool user_only = events[i].type == PERF_TYPE_HARDWARE;
         set->counters[set->count++] = (struct counter){
@@ -68,7 +68,7 @@ static int add_counter(struct counter_set *set, const char *name, struct error *
         return 0;
     }
     return error__set(error, -EINVAL,
-                      "-e: unknown counter '%s'; use perf's names, such as cycles or page-faults",
+                      "unknown counter '%s'; use perf's names, such as cycles or page-faults",
                       name);
 }
 

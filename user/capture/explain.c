@@ -67,6 +67,18 @@ static void add_subject(struct buffer *text, const struct watcher *watcher)
     }
 }
 
+static void add_libraries(struct buffer *text, const struct attachments *attachments)
+{
+    struct table listed = {0};
+    vec_each (each, &attachments->all) {
+        if (table__put(&listed, (uintptr_t)(*each)->image, 0, *each))
+            continue;
+        buffer__text(text, listed.count == 1 ? ": " : "; ");
+        attachment__describe(*each, text);
+    }
+    table__free(&listed, NULL);
+}
+
 static void note_counters(struct outbox *outbox, const struct counter_set *counters)
 {
     if (!counters->fallback_reason)
@@ -122,6 +134,8 @@ void explain__start(struct watcher *watcher, const struct counter_set *counters)
 
     struct buffer text = {0};
     add_subject(&text, watcher);
+    add_libraries(&text, &watcher->targets.attachments);
+    watcher->targets.attachments.announces = true;
     outbox__note(&session->outbox, "attached", 0, "tracing %s", buffer__string(&text));
     buffer__free(&text);
 }

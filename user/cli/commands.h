@@ -1,0 +1,27 @@
+/* One function per command. Each prints its own errors and returns the exit status. */
+#pragma once
+
+#include "api/catalog.h"
+#include "capture/launch.h"
+#include "cli/options.h"
+
+#define EXIT_USAGE 2
+
+struct invocation {
+    struct options options;
+    struct invoker invoker;
+    struct inherited_state inherited;
+    struct api_catalog *catalog;
+};
+
+int command__trace(const struct invocation *invocation);
+int command__report(const struct invocation *invocation);
+int command__list(const struct invocation *invocation);
+int command__doctor(const struct invocation *invocation);
+int command__help(const struct invocation *invocation);
+int command__version(const struct invocation *invocation);
+
+/* Prints the error, and returns EXIT_FAILURE. */
+int command__fail(const struct error *error);
+/* Writes and frees the text, and returns the exit status. */
+int command__print(struct buffer *text);

@@ -1,0 +1,95 @@
+/* Tries each thing that tracing needs, and says what follows from those that are missing. */
+#include <linux/capability.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "capture/embedded.h"
+#include "capture/map_events.h"
+#include "capture/programs.h"
+#include "cli/commands.h"
+
+static void add_line(struct buffer *out, const char *verdict, const char *topic, const char *text)
+{
+    buffer__printf(out, "%-8s %-14s %s\n", verdict, topic, text);
+}
+
+/* Returns whether it passed. */
+static bool require(struct buffer *out, const char *topic, int result, const char *if_so,
+                    const struct error *error)
+{
+    add_line(out, result ? "MISSING" : "ok", topic, result ? error->text : if_so);
+    return !result;
+}
+
+static void prefer(struct buffer *out, const char *topic, bool is_so, const char *if_so,
+                   const char *otherwise)
+{
+    add_line(out, is_so ? "ok" : "limited", topic, is_so ? if_so : otherwise);
+}
+
+static void check_counters(struct buffer *out)
+{
+    struct counter_set counters = {0};
+    counter_set__choose_default(&counters);
+    char *fallback = xasprintf("no hardware counters (%s); %s",
+                               counters.fallback_reason ? counters.fallback_reason : "",
+                               counters.count ? "software events count" : "nor software ones");
+    prefer(out, "counters", !counters.fallback_reason, "the PMU counts cycles and instructions",
+           fallback);
+    free(fallback);
+    counter_set__free(&counters);
+}
+
+static void check_extras(struct buffer *out, const struct kernel_features *features)
+{
+    prefer(out, "uprobe_multi", features->uprobe_multi, "a library takes one link",
+           "classic uprobes, which take 0.1 s each to remove after a trace; Linux 6.10 has it");
+    prefer(out, "page-in", features->page_in, "strings in untouched pages can be read",
+           "strings in pages that the target has not touched are unknown");
+    prefer(out, "seccomp", features->safe_seccomp, "return probes are safe under a seccomp filter",
+           "return probes can be fatal under a filter, so commands get --returns safe");
+    struct map_events *events = features->map_events ? map_events__open() : NULL;
+    prefer(out, "mappings", events, "perf_event reports new libraries at once",
+           "perf_event is not allowed, so new libraries are found by polling");
+    map_events__close(events);
+    check_counters(out);
+
+    char *path;
+    struct error error = {""};
+    int result = embedded_library__install(EMBEDDED_HOLD, &path, &error);
+    prefer(out, "LD_AUDIT", !result, "a command's libraries are probed before they run", error.text);
+    free(path);
+}
+
+static bool check_all(struct buffer *out)
+{
+    struct error error;
+    struct kernel_features features;
+    if (!require(out, "privilege", privilege__check_for_tracing(&error), "may load BPF programs",
+                 &error) ||
+        !require(out, "kernel", kernel_features__detect(&features, getenv("GPUTRACE_WITHOUT"), &error),
+                 "has BTF and uprobes", &error))
+        return false;
+    struct programs *programs = NULL;
+    struct gt_config config = {.ring_bytes = (uint64_t)getpagesize(), .counter_count = 1};
+    bool loads = require(out, "BPF", programs__load(&programs, config, &features, &error),
+                         "the programs load", &error);
+    programs__free(programs);
+    check_extras(out, &features);
+    if (features.uprobe_multi || privilege__has(CAP_SYS_ADMIN))
+        return loads;
+    add_line(out, "MISSING", "privilege", "classic uprobes need cap_sys_admin; run it with sudo");
+    return false;
+}
+
+int command__doctor(const struct invocation *invocation)
+{
+    (void)invocation;
+    struct utsname system;
+    uname(&system);
+    struct buffer out = {0};
+    buffer__printf(&out, "Linux %s on %s\n", system.release, system.machine);
+    bool can_trace = check_all(&out);
+    buffer__text(&out, can_trace ? "Tracing works here.\n" : "Tracing does not work yet.\n");
+    return command__print(&out) || !can_trace ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,269 @@
+#include "cli/option_table.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "base/units.h"
+
+#define LARGEST_RING ((uint64_t)1 << 31)
+
+static bool parse_count(const char *text, long largest, long *number)
+{
+    char *end;
+    *number = strtol(text, &end, 10);
+    return *text >= '0' && *text <= '9' && !*end && *number >= 1 && *number <= largest;
+}
+
+typedef int item_taker(struct options *options, const char *item, struct error *error);
+
+/* Spaces and newlines part items too, for -p "$(pgrep app)". */
+static int take_list(struct options *options, const char *list, item_taker *take,
+                     struct error *error)
+{
+    int result = list[strspn(list, ", \n")] ? 0 : take(options, "", error);
+    char *items = xstrdup(list), *rest = items;
+    for (const char *item; !result && (item = strsep(&rest, ", \n"));)
+        result = *item ? take(options, item, error) : 0;
+    free(items);
+    return result;
+}
+
+static int take_pid(struct options *options, const char *item, struct error *error)
+{
+    long pid;
+    if (!parse_count(item, INT_MAX, &pid))
+        return error__set(error, -EINVAL, "give process ids, such as 4121 or 4121,4122");
+    vec_each (known, &options->capture.pids)
+        if (*known == pid)
+            return 0;
+    vec_push(&options->capture.pids, (pid_t)pid);
+    return 0;
+}
+
+static int take_pids(struct options *options, const char *value, struct error *error)
+{
+    return take_list(options, value, take_pid, error);
+}
+
+static int take_channel(struct options *options, const char *item, struct error *error)
+{
+    enum api_channel channel;
+    if (api_channel__parse(item, &channel)) {
+        options->capture.filter.channels |= 1U << channel;
+        return 0;
+    }
+    error__format(error, "the channels are %s", api_channel__name(0));
+    for (int i = 1; i < API_CHANNELS; i++)
+        error__format(error, "%s, %s", error->text, api_channel__name(i));
+    return -EINVAL;
+}
+
+static int take_channels(struct options *options, const char *value, struct error *error)
+{
+    return take_list(options, value, take_channel, error);
+}
+
+static int take_text(string_list *list, const char *value, struct error *error)
+{
+    vec_push(list, value);
+    return *value ? 0 : error__set(error, -EINVAL, "it cannot be empty");
+}
+
+static int take_library(struct options *options, const char *value, struct error *error)
+{
+    return take_text(&options->capture.libraries, value, error);
+}
+
+static int take_only(struct options *options, const char *value, struct error *error)
+{
+    return take_text(&options->capture.filter.only, value, error);
+}
+
+static int take_never(struct options *options, const char *value, struct error *error)
+{
+    return take_text(&options->capture.filter.never, value, error);
+}
+
+static int take_api(struct options *options, const char *value, struct error *error)
+{
+    return take_text(&options->api_files, value, error);
+}
+
+static int take_detail(struct options *options, const char *value, struct error *error)
+{
+    long detail;
+    if (!parse_count(value, API_MAX_DETAIL, &detail))
+        return error__set(error, -EINVAL, "give 1, 2 or 3");
+    options->capture.filter.detail = (int)detail;
+    return 0;
+}
+
+static int take_depth(struct options *options, const char *value, struct error *error)
+{
+    long depth;
+    if (!parse_count(value, INT_MAX, &depth))
+        return error__set(error, -EINVAL, "give a number of levels, from 1 up");
+    options->shown.depth = (unsigned)depth;
+    return 0;
+}
+
+static int take_time(uint64_t *ns, const char *value, uint64_t least, struct error *error)
+{
+    return units__parse_time(value, ns) && *ns >= least
+               ? 0
+               : error__set(error, -EINVAL, "give a time, such as 250us, 10ms, 5s or 2m");
+}
+
+static int take_min_duration(struct options *options, const char *value, struct error *error)
+{
+    return take_time(&options->shown.min_duration_ns, value, 0, error);
+}
+
+static int take_duration(struct options *options, const char *value, struct error *error)
+{
+    return take_time(&options->duration_ns, value, 1, error);
+}
+
+static int take_counters(struct options *options, const char *value, struct error *error)
+{
+    options->capture.has_counters = true;
+    return counter_set__parse(&options->capture.counters, value, error);
+}
+
+static int take_returns(struct options *options, const char *value, struct error *error)
+{
+    static const char *const modes[] = {
+        [RETURNS_AUTO] = "auto", [RETURNS_SAFE] = "safe", [RETURNS_NONE] = "none"};
+    for (size_t mode = 0; mode < ARRAY_SIZE(modes); mode++) {
+        options->capture.returns = (enum returns_mode)mode;
+        if (!strcmp(value, modes[mode]))
+            return 0;
+    }
+    return error__set(error, -EINVAL, "give auto, safe or none");
+}
+
+/* The kernel takes only a power of two pages. */
+static int take_ring_size(struct options *options, const char *value, struct error *error)
+{
+    uint64_t wanted, *size = &options->capture.ring_bytes;
+    if (!units__parse_size(value, &wanted) || wanted < 4096 || wanted > LARGEST_RING)
+        return error__set(error, -EINVAL, "give a size from 4K to 2G, such as 64M");
+    for (*size = (uint64_t)getpagesize(); *size < wanted;)
+        *size *= 2;
+    return 0;
+}
+
+static int take_format(struct options *options, const char *value, struct error *error)
+{
+    options->format = output_format__find(value, strlen(value));
+    if (options->format)
+        return 0;
+    error__format(error, "the formats are %s", output_formats[0].name);
+    for (const struct output_format *format = output_formats + 1; format->name; format++)
+        error__format(error, "%s, %s", error->text, format->name);
+    return -EINVAL;
+}
+
+static int take_summary(struct options *options, const char *value, struct error *error)
+{
+    (void)value;
+    return take_format(options, "summary", error);
+}
+
+static int take_output(struct options *options, const char *value, struct error *error)
+{
+    size_t length = strcspn(value, ":/.");
+    struct output_request request = {.path = value};
+    if (value[length] == ':') {
+        request = (struct output_request){output_format__find(value, length), value + length + 1};
+        if (!request.format)
+            return error__set(error, -EINVAL,
+                              "'%.*s' is no format (see --help); for a file of that name, put ./ first",
+                              (int)length, value);
+    }
+    vec_push(&options->outputs, request);
+    return *request.path ? 0 : error__set(error, -EINVAL, "give a file, or - for stdout");
+}
+
+static int take_recording(struct options *options, const char *value, struct error *error)
+{
+    if (options->recording || !*value)
+        return error__set(error, -EINVAL, "give one file to record to");
+    options->recording = value;
+    return 0;
+}
+
+#define SWITCH(name, field, setting)                                                      \
+    static int take_##name(struct options *options, const char *value, struct error *error) \
+    {                                                                                     \
+        (void)value;                                                                      \
+        (void)error;                                                                      \
+        options->field = setting;                                                         \
+        return 0;                                                                         \
+    }
+
+SWITCH(errors, shown.errors_only, true)
+SWITCH(no_children, capture.no_children, true)
+SWITCH(no_hold, capture.no_hold, true)
+SWITCH(keep_root, keep_root, true)
+SWITCH(help, command, COMMAND_HELP)
+SWITCH(version, command, COMMAND_VERSION)
+
+#define TRACE (1U << COMMAND_TRACE)
+#define REPORT (1U << COMMAND_REPORT)
+#define LIST (1U << COMMAND_LIST)
+#define ANY (~0U)
+
+/* clang-format off */
+const struct option_spec option_table[] = {
+    {"pid", 'p', "PID[,PID...]", TRACE | LIST, take_pids,
+     "attach to running processes and their later children", "What to trace"},
+    {"uprobe-lib", 0, "LIB", TRACE | LIST, take_library,
+     "this library or executable, not the detected ones; auto keeps those", NULL},
+    {"function", 'f', "GLOB", TRACE | REPORT | LIST, take_only,
+     "only these functions, whatever their detail", NULL},
+    {"exclude", 'x', "GLOB", TRACE | REPORT | LIST, take_never,
+     "never these functions", NULL},
+    {"detail", 0, "1|2|3", TRACE | REPORT | LIST, take_detail,
+     "1: work; 2 (default): also set-up; 3: also queries and polls", NULL},
+    {"channel", 0, "LIST", TRACE | REPORT | LIST, take_channels,
+     "only launch, copy, memory, sync, solver, comm, setup, query, ...", NULL},
+    {"api", 0, "FILE", TRACE | LIST, take_api,
+     "describe another library's functions", NULL},
+    {"no-children", 0, NULL, TRACE, take_no_children,
+     "only the named processes; other users of a library stay untouched", NULL},
+    {"duration", 'd', "TIME", TRACE, take_duration,
+     "stop tracing after this long; the program runs on", NULL},
+
+    {"depth", 0, "N", TRACE | REPORT, take_depth,
+     "only N levels of nesting", "What to show"},
+    {"errors", 0, NULL, TRACE | REPORT, take_errors,
+     "only calls that failed", NULL},
+    {"min-duration", 0, "TIME", TRACE | REPORT, take_min_duration,
+     "only calls that took this long, such as 10ms", NULL},
+    {"counters", 'e', "LIST", TRACE, take_counters,
+     "counters by perf's names, or none (default: cycles,instructions)", NULL},
+
+    {"format", 0, "FORMAT", TRACE | REPORT | LIST, take_format,
+     "text (default), summary or jsonl", "Output"},
+    {"summary", 'c', NULL, TRACE | REPORT, take_summary,
+     "the same as --format summary", NULL},
+    {"output", 'o', "[FORMAT:]FILE", TRACE | REPORT, take_output,
+     "write there; - is stdout (default: stdout, or stderr with a command)", NULL},
+    {"write", 'w', "FILE", TRACE, take_recording,
+     "write a recording, for gputrace report", NULL},
+
+    {"returns", 0, "auto|safe|none", TRACE | LIST, take_returns,
+     "safe never replaces a return address; none probes entries only", "How to trace"},
+    {"ring-size", 0, "SIZE", TRACE, take_ring_size,
+     "the kernel's buffer (default: 32M)", NULL},
+    {"no-hold", 0, NULL, TRACE, take_no_hold,
+     "do not set LD_AUDIT for a command; first calls may then be missed", NULL},
+    {"keep-root", 0, NULL, TRACE | REPORT | LIST, take_keep_root,
+     "under sudo, run the command and open files as root", NULL},
+    {"help", 'h', NULL, ANY, take_help, "show this", NULL},
+    {"version", 'V', NULL, ANY, take_version, "show the version", NULL},
+    {0},
+};
+/* clang-format on */

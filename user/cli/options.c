@@ -1,0 +1,156 @@
+#include "cli/options.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+
+#include "cli/option_table.h"
+
+/* getopt's code for an option with no letter is this plus its index. */
+#define FIRST_LONG_CODE 256
+
+static const char *const command_names[] = {
+    [COMMAND_TRACE] = "tracing",
+    [COMMAND_REPORT] = "report",
+    [COMMAND_LIST] = "list",
+    [COMMAND_DOCTOR] = "doctor",
+};
+
+struct getopt_tables {
+    struct buffer letters;
+    VEC(struct option) names;
+};
+
+static int code_of(const struct option_spec *spec)
+{
+    return spec->letter ? spec->letter : FIRST_LONG_CODE + (int)(spec - option_table);
+}
+
+static void make_tables(struct getopt_tables *tables, enum command command)
+{
+    /* A traced command's own options must be left alone. */
+    buffer__text(&tables->letters, command == COMMAND_TRACE ? "+:" : ":");
+    for (const struct option_spec *spec = option_table; spec->name; spec++) {
+        if (spec->letter)
+            buffer__printf(&tables->letters, "%c%s", spec->letter, spec->value ? ":" : "");
+        vec_push(&tables->names, (struct option){spec->name, spec->value != NULL, NULL, code_of(spec)});
+    }
+    vec_push(&tables->names, (struct option){0});
+}
+
+static const struct option_spec *find_spec(int code)
+{
+    for (const struct option_spec *spec = option_table; spec->name; spec++)
+        if (code_of(spec) == code)
+            return spec;
+    return NULL;
+}
+
+static int take_option(struct options *options, int code, const char *last_word, bool is_long,
+                       struct error *error)
+{
+    const struct option_spec *spec = find_spec(code == ':' || code == '?' ? optopt : code);
+    if (!spec && optopt)
+        return error__set(error, -EINVAL, "unknown option -%c", optopt);
+    if (!spec)
+        return error__set(error, -EINVAL, "unknown option %s", last_word);
+    char typed[64];
+    if (is_long || !spec->letter)
+        snprintf(typed, sizeof(typed), "--%s", spec->name);
+    else
+        snprintf(typed, sizeof(typed), "-%c", spec->letter);
+    if (code == ':')
+        return error__set(error, -EINVAL, "%s needs a value: %s", typed, spec->value);
+    if (code == '?')
+        return error__set(error, -EINVAL, "%s takes no value", typed);
+    if (!(spec->commands & 1U << options->command))
+        return error__set(error, -EINVAL, "%s does not apply to %s", typed,
+                          command_names[options->command]);
+    if (spec->take(options, optarg, error))
+        return error__set(error, -EINVAL, "%s '%s': %s", typed, optarg, error->text);
+    return 0;
+}
+
+static int check_trace(struct options *options, char **rest, struct error *error)
+{
+    struct capture_settings *capture = &options->capture;
+    capture->command = *rest ? rest : NULL;
+    if (capture->command && capture->pids.count)
+        return error__set(error, -EINVAL, "give either -p or a command ('%s'), not both", *rest);
+    if (!capture_settings__trace_everyone(capture))
+        return 0;
+    if (!capture->libraries.count)
+        return error__set(error, -EINVAL,
+                          "nothing to trace: give -p PID, a command, or --uprobe-lib LIB");
+    vec_each (library, &capture->libraries)
+        if (!strcmp(*library, "auto"))
+            return error__set(error, -EINVAL, "--uprobe-lib auto needs -p or a command");
+    return capture->no_children ? error__set(error, -EINVAL, "--no-children needs -p or a command")
+                                : 0;
+}
+
+static int check(struct options *options, char **rest, struct error *error)
+{
+    switch (options->command) {
+    case COMMAND_TRACE:
+        return check_trace(options, rest, error);
+    case COMMAND_REPORT:
+        options->files = rest;
+        /* All that was recorded is shown, unless the user asks for less. */
+        if (!options->capture.filter.detail)
+            options->capture.filter.detail = API_MAX_DETAIL;
+        if (!rest[0] || rest[1])
+            return error__set(error, -EINVAL, "report takes one recording, as written by -w");
+        return 0;
+    case COMMAND_LIST:
+        if (options->format && strcmp(options->format->name, "text") != 0 &&
+            strcmp(options->format->name, "jsonl") != 0)
+            return error__set(error, -EINVAL, "list has the formats text and jsonl");
+        /* fall through */
+    case COMMAND_DOCTOR:
+        return *rest ? error__set(error, -EINVAL, "%s takes no argument such as '%s'",
+                                  command_names[options->command], *rest)
+                     : 0;
+    default:
+        return 0;
+    }
+}
+
+int options__parse(struct options *options, int argc, char **argv, struct error *error)
+{
+    *options = (struct options){.capture.ring_bytes = DEFAULT_RING_BYTES};
+    for (size_t i = COMMAND_REPORT; argc > 1 && i < ARRAY_SIZE(command_names); i++)
+        if (!strcmp(argv[1], command_names[i]))
+            options->command = (enum command)i;
+    if (options->command != COMMAND_TRACE) {
+        argc--;
+        argv++;
+    }
+    struct getopt_tables tables = {0};
+    make_tables(&tables, options->command);
+    int result = 0;
+    optind = 0;
+    while (!result && options->command < COMMAND_HELP) {
+        int long_index = -1;
+        optopt = 0;
+        int code = getopt_long(argc, argv, buffer__string(&tables.letters), tables.names.items,
+                               &long_index);
+        if (code == -1)
+            break;
+        result = take_option(options, code, argv[optind - 1], long_index >= 0, error);
+    }
+    buffer__free(&tables.letters);
+    vec_free(&tables.names);
+    return result ? result : check(options, argv + optind, error);
+}
+
+void options__free(struct options *options)
+{
+    vec_free(&options->capture.pids);
+    vec_free(&options->capture.libraries);
+    vec_free(&options->capture.filter.only);
+    vec_free(&options->capture.filter.never);
+    counter_set__free(&options->capture.counters);
+    vec_free(&options->api_files);
+    vec_free(&options->outputs);
+}

@@ -1,0 +1,36 @@
+/* The command line, parsed and checked. */
+#pragma once
+
+#include "capture/settings.h"
+#include "output/formats.h"
+
+enum command {
+    COMMAND_TRACE,
+    COMMAND_REPORT,
+    COMMAND_LIST,
+    COMMAND_DOCTOR,
+    COMMAND_HELP,
+    COMMAND_VERSION,
+};
+
+struct output_request {
+    const struct output_format *format; /* NULL: the one that --format gives */
+    const char *path;                   /* "-" is stdout */
+};
+
+struct options {
+    enum command command;
+    struct capture_settings capture;
+    struct call_filter shown;
+    string_list api_files;
+    const struct output_format *format; /* NULL if none was asked for */
+    VEC(struct output_request) outputs;
+    const char *recording;
+    uint64_t duration_ns;
+    bool keep_root;
+    char *const *files; /* the recordings to report; the list ends with NULL */
+};
+
+/* Any failure is bad usage. Free the options either way. */
+int options__parse(struct options *options, int argc, char **argv, struct error *error);
+void options__free(struct options *options);

@@ -1,0 +1,135 @@
+/* The live commands: -p, a launched command, and --uprobe-lib alone. */
+#include <errno.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/diag.h"
+#include "base/units.h"
+#include "capture/capture.h"
+#include "cli/pipeline.h"
+
+#define ROUND_MS 50
+/* After a signal, how long a command's own clean-up is still traced. */
+#define COMMAND_GRACE_NS (400 * NS_PER_MS)
+/* Launchers send one signal both to a process and to its group. */
+#define SAME_SIGNAL_NS (500 * NS_PER_MS)
+
+static struct capture *volatile live_capture;
+static volatile pid_t running_command;
+static _Atomic uint64_t interrupted_ns;
+
+static void pass_on(int number, siginfo_t *origin, void *context)
+{
+    (void)context;
+    /* The terminal has told the whole group already. */
+    if (running_command && origin->si_code != SI_KERNEL && origin->si_pid != running_command)
+        kill(running_command, number);
+}
+
+static void interrupt(int number, siginfo_t *origin, void *context)
+{
+    int saved_errno = errno;
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    pass_on(number, origin, context);
+    if (!interrupted_ns)
+        interrupted_ns = now_ns;
+    else if (live_capture && now_ns - interrupted_ns > SAME_SIGNAL_NS)
+        _exit(EXIT_FAILURE); /* asked again, because an output is blocked */
+    if (live_capture && !running_command)
+        capture__halt(live_capture);
+    errno = saved_errno;
+}
+
+static void handle_signals(const struct inherited_state *inherited, bool has_command)
+{
+    static const int stopping[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    struct sigaction action = {.sa_sigaction = interrupt, .sa_flags = SA_SIGINFO | SA_RESTART};
+    sigfillset(&action.sa_mask);
+    for (size_t i = 0; i < ARRAY_SIZE(stopping); i++)
+        if (stopping[i] != SIGHUP || !sigismember(&inherited->ignored, SIGHUP)) /* nohup */
+            sigaction(stopping[i], &action, NULL);
+    /* Batch systems use these to ask a job for a checkpoint. */
+    action.sa_sigaction = pass_on;
+    if (has_command) {
+        sigaction(SIGUSR1, &action, NULL);
+        sigaction(SIGUSR2, &action, NULL);
+    }
+}
+
+static void follow(struct capture *capture, struct pipeline *pipeline, uint64_t duration_ns)
+{
+    uint64_t deadline_ns = duration_ns ? clock_ns(CLOCK_MONOTONIC) + duration_ns : UINT64_MAX;
+    for (;;) {
+        uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+        if (now_ns >= deadline_ns ||
+            (interrupted_ns && now_ns >= interrupted_ns + (running_command ? COMMAND_GRACE_NS : 0)))
+            return;
+        uint64_t left_ms = (deadline_ns - now_ns) / NS_PER_MS + 1;
+        if (!capture__read(capture, left_ms < ROUND_MS ? (int)left_ms : ROUND_MS) || !pipeline__flush(pipeline))
+            return;
+    }
+}
+
+/* A command's own status comes first, but a trace that failed is never a success. */
+static int await_command(pid_t pid, int own_status)
+{
+    siginfo_t ended = {0};
+    if (!waitid(P_PID, (id_t)pid, &ended, WEXITED | WNOHANG | WNOWAIT) && !ended.si_pid)
+        diag("tracing has stopped; waiting for the command, pid %d, to end", pid);
+    int status = launch__wait(pid);
+    running_command = 0;
+    return status ? status : own_status;
+}
+
+static int run(const struct invocation *invocation, struct pipeline *pipeline, struct launch *launch)
+{
+    struct capture_inputs inputs = {&invocation->options.capture,
+                                    &invocation->invoker,
+                                    &invocation->inherited,
+                                    invocation->catalog,
+                                    launch,
+                                    {pipeline__take, pipeline}};
+    struct capture *capture;
+    struct error error;
+    if (capture__start(&capture, &inputs, &error))
+        return command__fail(&error);
+    running_command = launch ? launch->pid : 0;
+    live_capture = capture;
+    handle_signals(&invocation->inherited, launch);
+    pipeline__begin(pipeline);
+    capture__read(capture, 0);
+
+    /* A command is not started for a trace that has nowhere to go. */
+    int status = EXIT_SUCCESS;
+    if (!pipeline__flush(pipeline))
+        running_command = 0;
+    else if (launch && launch__release(launch, &error))
+        status = command__fail(&error);
+    else
+        follow(capture, pipeline, invocation->options.duration_ns);
+    capture__finish(capture);
+    live_capture = NULL;
+    capture__free(capture);
+    return status;
+}
+
+int command__trace(const struct invocation *invocation)
+{
+    char *const *command = invocation->options.capture.command;
+    struct launch launch = {0};
+    struct error error;
+    if (command && launch__prepare(&launch, command, &invocation->invoker, &error)) {
+        command__fail(&error);
+        return EXIT_NOT_FOUND;
+    }
+    struct pipeline pipeline;
+    int status = pipeline__open(&pipeline, invocation, -1, &error)
+                     ? command__fail(&error)
+                     : run(invocation, &pipeline, command ? &launch : NULL);
+    if (pipeline__close(&pipeline, &error))
+        status = command__fail(&error);
+    if (running_command)
+        status = await_command(running_command, status);
+    launch__free(&launch);
+    return status;
+}

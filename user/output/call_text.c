@@ -1,0 +1,208 @@
+#include "output/call_text.h"
+
+#include "base/escape.h"
+#include "base/units.h"
+
+#define MAX_ELEMENTS 8
+#define MAX_TEXT_BYTES 160
+/* Past this many in a process, new ones are shown by address, so that memory stays bounded. */
+#define MAX_HANDLES 65536
+
+struct process_handles {
+    struct table numbers; /* by label and address */
+    struct table counts;  /* by label */
+};
+
+struct speller {
+    struct buffer *out;
+    struct handle_names *names; /* NULL: addresses */
+    const struct process *process;
+};
+
+static void free_handles(void *each)
+{
+    struct process_handles *handles = each;
+    if (!handles)
+        return;
+    table__free(&handles->numbers, NULL);
+    table__free(&handles->counts, NULL);
+    free(handles);
+}
+
+void handle_names__forget(struct handle_names *names, const struct process *process)
+{
+    free_handles(table__remove(&names->processes, (uintptr_t)process, 0));
+}
+
+void handle_names__free(struct handle_names *names)
+{
+    table__free(&names->processes, free_handles);
+}
+
+/* 0 if it has none. */
+static uintptr_t number_handle(const struct speller *speller, const char *label, uint64_t address)
+{
+    struct table *processes = &speller->names->processes;
+    struct process_handles *handles = table__get(processes, (uintptr_t)speller->process, 0);
+    if (!handles) {
+        handles = xcalloc(1, sizeof(*handles));
+        table__put(processes, (uintptr_t)speller->process, 0, handles);
+    }
+    uint64_t kind = hash_bytes(label, strlen(label));
+    uintptr_t number = (uintptr_t)table__get(&handles->numbers, kind, address);
+    if (number || handles->numbers.count == MAX_HANDLES)
+        return number;
+    number = (uintptr_t)table__get(&handles->counts, kind, 0) + 1;
+    table__put(&handles->counts, kind, 0, (void *)number);
+    table__put(&handles->numbers, kind, address, (void *)number);
+    return number;
+}
+
+static void add_scalar(const struct speller *speller, const struct value *value)
+{
+    const struct api_type *type = value->type;
+    bool is_pointer = type->kind == API_HANDLE || type->kind == API_ADDRESS;
+    uint64_t address = is_pointer ? (uint64_t)value__integer(value) : 0;
+    uintptr_t number = address && type->kind == API_HANDLE && type->label && speller->names
+                           ? number_handle(speller, type->label, address)
+                           : 0;
+    if (number) {
+        buffer__text(speller->out, type->label);
+        buffer__char(speller->out, '#');
+        buffer__unsigned(speller->out, number);
+    } else if (is_pointer && !address) {
+        buffer__text(speller->out, value->call->probe->function->is_raw ? "0" : "NULL");
+    } else if (type->kind == API_CHAR) {
+        buffer__char(speller->out, '\'');
+        escape__terminal(speller->out, value->bytes, 1);
+        buffer__char(speller->out, '\'');
+    } else {
+        value__spell(value, speller->out);
+    }
+}
+
+static void add_name(struct buffer *out, size_t index, const char *name)
+{
+    buffer__text(out, index ? ", " : "");
+    buffer__text(out, name);
+    buffer__char(out, '=');
+}
+
+static void add_value(const struct speller *speller, const struct value *value)
+{
+    struct buffer *out = speller->out;
+    switch (value->form) {
+    case VALUE_UNKNOWN:
+        buffer__char(out, '?');
+        break;
+    case VALUE_NULL:
+        buffer__text(out, "NULL");
+        break;
+    case VALUE_SCALAR:
+        add_scalar(speller, value);
+        break;
+    case VALUE_TEXT:
+        escape__quoted(out, value->bytes,
+                       value->count < MAX_TEXT_BYTES ? value->count : MAX_TEXT_BYTES);
+        buffer__text(out, value->is_cut || value->count > MAX_TEXT_BYTES ? "..." : "");
+        break;
+    case VALUE_ARRAY:
+        buffer__char(out, '[');
+        for (size_t i = 0; i < value->count && i < MAX_ELEMENTS; i++) {
+            struct value element = value__element(value, i);
+            buffer__text(out, i ? ", " : "");
+            add_value(speller, &element);
+        }
+        buffer__text(out, value->is_cut || value->count > MAX_ELEMENTS ? ", ...]" : "]");
+        break;
+    case VALUE_STRUCT:
+        buffer__char(out, '{');
+        for (size_t i = 0; i < value->type->field_count; i++) {
+            struct value field = value__field(value, i);
+            add_name(out, i, value->type->fields[i].name);
+            add_value(speller, &field);
+        }
+        buffer__char(out, '}');
+        break;
+    }
+}
+
+static void add_argument(const struct speller *speller, const struct call *call, size_t index)
+{
+    const struct api_param *param = &call->probe->function->params[index];
+    struct value value = call__argument(call, (int)index);
+    add_name(speller->out, index, param->name);
+    /* Rounding would make different sizes look the same. */
+    bool is_round = param->is_byte_count && value.form == VALUE_SCALAR &&
+                    value.type->kind == API_INT && value__integer(&value) > 0;
+    struct short_text size = is_round ? units__size((uint64_t)value__integer(&value))
+                                      : (struct short_text){""};
+    uint64_t read_back;
+    if (is_round && units__parse_size(size.text, &read_back) &&
+        read_back == (uint64_t)value__integer(&value)) {
+        buffer__text(speller->out, size.text);
+        return;
+    }
+    /* What a failed call left in its outputs is no handle, and must not use up a number. */
+    struct speller own = *speller;
+    if (call->failed && param->direction == API_OUT)
+        own.names = NULL;
+    add_value(&own, &value);
+}
+
+void call_text__add_failure(struct buffer *out, const struct call *call)
+{
+    const struct api_function *function = call->probe->function;
+    struct value status = call__status(call);
+    if (status.form != VALUE_SCALAR) {
+        buffer__text(out, "NULL");
+        return;
+    }
+    bool has_name = status.type->kind != API_FLOAT &&
+                    api_type__constant_name(status.type, value__integer(&status));
+    if (!has_name && function->status.source == API_STATUS_IN_PARAM)
+        add_name(out, 0, function->params[function->status.param].name);
+    add_scalar(&(struct speller){.out = out}, &status);
+}
+
+static void add_result(const struct speller *speller, const struct call *call)
+{
+    const struct api_status *status = &call->probe->function->status;
+    struct value result = call__result(call);
+    bool is_status = status->source == API_STATUS_RETURNED && result.form == VALUE_SCALAR;
+    /* Plain success goes without saying; "not ready" does not. */
+    bool is_plain = is_status && status->success_count &&
+                    value__integer(&result) == status->successes[0];
+    if (result.type->kind != API_VOID && !is_plain) {
+        buffer__text(speller->out, " = ");
+        add_value(speller, &result);
+    }
+    if (call->failed && !is_status) {
+        buffer__text(speller->out, " (failed");
+        if (call__status(call).form == VALUE_SCALAR) {
+            buffer__text(speller->out, ": ");
+            call_text__add_failure(speller->out, call);
+        }
+        buffer__char(speller->out, ')');
+    }
+}
+
+void call_text__add(struct buffer *out, const struct call *call, struct handle_names *names)
+{
+    const struct api_function *function = call->probe->function;
+    struct speller speller = {out, names, call->process};
+    escape__terminal(out, call->probe->name, strlen(call->probe->name));
+    buffer__char(out, '(');
+    for (size_t i = 0; i < function->param_count; i++) {
+        if (!function->is_raw) {
+            add_argument(&speller, call, i);
+            continue;
+        }
+        struct value word = call__argument(call, (int)i);
+        buffer__text(out, i ? ", " : "");
+        add_value(&speller, &word);
+    }
+    buffer__text(out, function->has_more_params ? ", ...)" : ")");
+    if (call->end == CALL_RETURNED)
+        add_result(&speller, call);
+}

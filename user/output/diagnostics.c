@@ -1,0 +1,72 @@
+/* What the user must know whatever the outputs are: notes, and the closing line. */
+#include "base/diag.h"
+#include "base/units.h"
+#include "output/formats.h"
+
+/* A job with many short-lived children would bury everything else. */
+#define MAX_NOTES_ON_PROCESSES 20
+
+struct diagnostics {
+    struct observer observer;
+    const writer_list *writers;
+    bool is_replay;
+    uint64_t notes_on_processes, windows;
+};
+
+static void flush_outputs(const struct diagnostics *diagnostics)
+{
+    vec_each (writer, diagnostics->writers)
+        writer__flush(*writer);
+}
+
+static void note(struct observer *observer, const struct trace_note *note)
+{
+    struct diagnostics *diagnostics = (void *)observer;
+    diagnostics->windows += !strcmp(note->kind, "window");
+    if (diagnostics->is_replay && (!strcmp(note->kind, "attached") || !strcmp(note->kind, "counters")))
+        return;
+    if (note->pid && ++diagnostics->notes_on_processes > MAX_NOTES_ON_PROCESSES)
+        return;
+    flush_outputs(diagnostics);
+    diag("%s", note->text);
+}
+
+static void finish(struct observer *observer, const struct trace_totals *totals)
+{
+    struct diagnostics *diagnostics = (void *)observer;
+    flush_outputs(diagnostics);
+    if (diagnostics->notes_on_processes > MAX_NOTES_ON_PROCESSES)
+        diag("%s more notes on single processes are not shown here; JSON lines have them all",
+             units__grouped(diagnostics->notes_on_processes - MAX_NOTES_ON_PROCESSES).text);
+    if (totals->is_truncated)
+        diag("the recording is truncated: it was cut short, and ends at its last whole chunk");
+    if (!totals->calls && totals->filtered_calls)
+        diag("no calls to show: the filters hid all %s", units__grouped(totals->filtered_calls).text);
+
+    struct buffer line = {0};
+    buffer__printf(&line, "%s call%s, %s lost", units__grouped(totals->calls).text,
+                   plural(totals->calls), units__grouped(totals->lost_calls).text);
+    if (totals->lost_exits)
+        buffer__printf(&line, ", %s with a lost return", units__grouped(totals->lost_exits).text);
+    if (totals->lost_calls || totals->lost_exits)
+        buffer__text(&line, " (the ring was full: raise --ring-size, or trace less with -x)");
+    if (totals->filtered_calls)
+        buffer__printf(&line, ", %s filtered out", units__grouped(totals->filtered_calls).text);
+    if (diagnostics->windows)
+        buffer__printf(&line, ", %s unprobed window%s", units__grouped(diagnostics->windows).text,
+                       plural(diagnostics->windows));
+    diag("%s", buffer__string(&line));
+    buffer__free(&line);
+}
+
+static void release(struct observer *observer)
+{
+    free(observer);
+}
+
+void diagnostics__add(struct audience *audience, const writer_list *writers, bool is_replay)
+{
+    static const struct observer_ops ops = {.note = note, .finish = finish, .free = release};
+    struct diagnostics diagnostics = {{&ops}, writers, is_replay, 0, 0};
+    vec_push(&audience->observers, xmemdup(&diagnostics, sizeof(diagnostics)));
+}

@@ -1,0 +1,33 @@
+/* The output formats. Each is an observer of the trace that writes to one stream. */
+#pragma once
+
+#include "base/writer.h"
+#include "trace/audience.h"
+
+struct output_settings {
+    struct writer *writer; /* stays the caller's, who flushes it */
+    const struct call_filter *filter;
+    bool uses_colour;
+    bool shares_stderr; /* so it need not repeat the diagnostics */
+};
+
+struct output_format {
+    const char *name;
+    /* Adds one or more observers. */
+    void (*add)(struct audience *audience, const struct output_settings *settings);
+};
+
+/* The list ends with a NULL name. */
+extern const struct output_format output_formats[];
+
+/* NULL if there is no such format. */
+const struct output_format *output_format__find(const char *name, size_t length);
+
+void tree__add(struct audience *audience, const struct output_settings *settings);
+void summary__add(struct audience *audience, const struct output_settings *settings);
+void jsonl__add(struct audience *audience, const struct output_settings *settings);
+
+/* Notes and the closing line, on stderr. Add it last. `writers` are flushed before each line, so
+ * that a terminal shows things in order. */
+typedef VEC(struct writer *) writer_list;
+void diagnostics__add(struct audience *audience, const writer_list *writers, bool is_replay);

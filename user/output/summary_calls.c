@@ -1,0 +1,174 @@
+/* CALLS: a row per function, the one that took longest first. */
+#include "base/histogram.h"
+#include "base/table.h"
+#include "output/counter_columns.h"
+#include "output/grid.h"
+#include "output/summary.h"
+
+/* One bar for each factor of ten: under 1us, under 10us, ..., and 1s or more. */
+#define BARS 8
+
+struct row {
+    char *key; /* the name, a newline, and the library */
+    char *name, *file;
+    bool shares_name;
+    uint64_t count, failures, self_ns;
+    uint64_t counted; /* calls whose counters are known */
+    uint64_t counters[GT_MAX_COUNTERS];
+    struct histogram durations;
+};
+
+struct calls_section {
+    struct observer observer;
+    struct output_settings settings;
+    struct counter_columns columns;
+    VEC(struct row *) rows;
+    struct table by_probe;
+    struct name_table by_key, by_name;
+};
+
+/* Copies of one library share a row. */
+static struct row *row_for(struct calls_section *section, const struct probe *probe)
+{
+    struct row *row = table__get(&section->by_probe, (uintptr_t)probe, 0);
+    if (row)
+        return row;
+    char *key = xasprintf("%s\n%s", probe->name, probe->file);
+    row = name_table__get(&section->by_key, key);
+    if (row) {
+        free(key);
+    } else {
+        row = xcalloc(1, sizeof(*row));
+        row->key = key;
+        row->name = xstrdup(probe->name);
+        row->file = xstrdup(probe->file);
+        name_table__put(&section->by_key, key, row);
+        struct row *namesake = name_table__put(&section->by_name, row->name, row);
+        if (namesake)
+            namesake->shares_name = row->shares_name = true;
+        vec_push(&section->rows, row);
+    }
+    table__put(&section->by_probe, (uintptr_t)probe, 0, row);
+    return row;
+}
+
+static void start(struct observer *observer, const struct trace_info *info)
+{
+    counter_columns__choose(&((struct calls_section *)observer)->columns, info);
+}
+
+static void leave(struct observer *observer, const struct call *call)
+{
+    struct calls_section *section = (void *)observer;
+    if (!call->is_shown)
+        return;
+    struct row *row = row_for(section, call->probe);
+    row->count++;
+    row->failures += call->failed;
+    if (call->end != CALL_RETURNED)
+        return;
+    histogram__add(&row->durations, call->duration_ns);
+    row->self_ns += call__self_ns(call);
+    row->counted += call->has_counters;
+    for (unsigned i = 0; call->has_counters && i < section->columns.count; i++)
+        row->counters[i] += call->counters[i];
+}
+
+static void add_bars(struct grid *grid, const struct histogram *durations)
+{
+    static const char *const heights[] = {"·", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    struct buffer bars = {0};
+    uint64_t below = 0, limit = 1000;
+    for (int i = 0; i < BARS && durations->count; i++, limit *= 10) {
+        uint64_t upto = i + 1 < BARS ? histogram__count_below(durations, limit) : durations->count;
+        buffer__text(&bars, heights[((upto - below) * 8 + durations->count - 1) / durations->count]);
+        below = upto;
+    }
+    grid__cell(grid, buffer__string(&bars));
+    buffer__free(&bars);
+}
+
+static void add_row(const struct calls_section *section, struct grid *grid, const struct row *row)
+{
+    const struct histogram *durations = &row->durations;
+    uint64_t timed = durations->count;
+    if (row->shares_name)
+        grid__cellf(grid, "%s (%s)", row->name, row->file);
+    else
+        grid__cell(grid, row->name);
+    grid__cell(grid, units__grouped(row->count).text);
+    const uint64_t times[] = {durations->total,
+                              row->self_ns,
+                              timed ? durations->total / timed : 0,
+                              histogram__percentile(durations, 50),
+                              histogram__percentile(durations, 99),
+                              durations->largest};
+    for (size_t i = 0; i < ARRAY_SIZE(times); i++)
+        grid__cell(grid, timed ? units__time(times[i]).text : "-");
+    add_bars(grid, durations);
+    for (unsigned i = 0; i < section->columns.count; i++) {
+        const uint64_t *counts = row->counted ? row->counters : NULL;
+        grid__cell(grid, timed ? counter_column__cell(&section->columns.columns[i], counts).text : "-");
+    }
+
+    struct buffer remarks = {0};
+    if (row->failures)
+        buffer__printf(&remarks, ", %s failed", units__grouped(row->failures).text);
+    if (timed < row->count)
+        buffer__printf(&remarks, ", %s untimed", units__grouped(row->count - timed).text);
+    if (section->columns.count && row->counted && row->counted < timed)
+        buffer__printf(&remarks, ", %s uncounted", units__grouped(timed - row->counted).text);
+    grid__cell(grid, remarks.size ? buffer__string(&remarks) + 2 : "");
+    buffer__free(&remarks);
+}
+
+static int longest_first(const void *left, const void *right)
+{
+    const struct row *a = *(const struct row *const *)left, *b = *(const struct row *const *)right;
+    int order = COMPARE(b->durations.total, a->durations.total);
+    order = order ? order : COMPARE(b->count, a->count);
+    return order ? order : strcmp(a->key, b->key);
+}
+
+static void finish(struct observer *observer, const struct trace_totals *totals)
+{
+    static const char *const titles[] = {"COUNT", "TOTAL", "SELF", "MEAN",
+                                         "P50",   "P99",   "MAX",  "<1us..1s"};
+    struct calls_section *section = (void *)observer;
+    (void)totals;
+    struct grid grid = {0};
+    grid__column(&grid, "CALLS", true);
+    for (size_t i = 0; i < ARRAY_SIZE(titles); i++)
+        grid__column(&grid, titles[i], false);
+    for (unsigned i = 0; i < section->columns.count; i++)
+        grid__column(&grid, section->columns.columns[i].title.text, false);
+    grid__column(&grid, "", true);
+    vec_sort(&section->rows, longest_first);
+    vec_each (row, &section->rows)
+        add_row(section, &grid, *row);
+    grid__print(&grid, &section->settings.writer->buffer, section->settings.uses_colour);
+}
+
+static void release(struct observer *observer)
+{
+    struct calls_section *section = (void *)observer;
+    table__free(&section->by_probe, NULL);
+    name_table__free(&section->by_key, NULL);
+    name_table__free(&section->by_name, NULL);
+    vec_each (row, &section->rows) {
+        free((*row)->key);
+        free((*row)->name);
+        free((*row)->file);
+        free(*row);
+    }
+    vec_free(&section->rows);
+    free(section);
+}
+
+void summary_calls__add(struct audience *audience, const struct output_settings *settings)
+{
+    static const struct observer_ops ops = {
+        .start = start, .leave = leave, .finish = finish, .free = release};
+    struct calls_section section = {.observer = {&ops}, .settings = *settings};
+    vec_push(&audience->observers, xmemdup(&section, sizeof(section)));
+}

@@ -1,0 +1,75 @@
+/* IN FLIGHT: the calls that had not returned when the trace or their process ended. */
+#include "base/units.h"
+#include "output/grid.h"
+#include "output/summary.h"
+
+#define MAX_ROWS 1000
+
+struct row {
+    uint64_t id, elapsed_ns;
+    uint32_t pid, tid;
+    unsigned depth;
+    const char *name;
+};
+
+struct in_flight_section {
+    struct observer observer;
+    struct output_settings settings;
+    VEC(struct row) rows;
+    uint64_t left_out;
+};
+
+static void leave(struct observer *observer, const struct call *call)
+{
+    struct in_flight_section *section = (void *)observer;
+    if (!call->is_shown || call->end != CALL_IN_FLIGHT)
+        return;
+    if (section->rows.count == MAX_ROWS)
+        section->left_out++;
+    else
+        vec_push(&section->rows, (struct row){call->id, call->duration_ns, call->process->pid,
+                                              call->tid, call->depth, call->probe->name});
+}
+
+static int by_thread(const void *left, const void *right)
+{
+    const struct row *a = left, *b = right;
+    return a->tid != b->tid ? COMPARE(a->tid, b->tid) : COMPARE(a->id, b->id);
+}
+
+static void finish(struct observer *observer, const struct trace_totals *totals)
+{
+    struct in_flight_section *section = (void *)observer;
+    (void)totals;
+    struct grid grid = {0};
+    grid__column(&grid, "IN FLIGHT", true);
+    grid__column(&grid, "PID", false);
+    grid__column(&grid, "TID", false);
+    grid__column(&grid, "FOR", false);
+    vec_sort(&section->rows, by_thread);
+    vec_each (row, &section->rows) {
+        grid__cellf(&grid, "%*s%s", row->depth < 16 ? 2 * (int)row->depth : 32, "", row->name);
+        grid__cell(&grid, units__plain(row->pid).text);
+        grid__cell(&grid, units__plain(row->tid).text);
+        grid__cell(&grid, units__time(row->elapsed_ns).text);
+    }
+    if (section->left_out) {
+        grid__cellf(&grid, "and %s more", units__grouped(section->left_out).text);
+        for (size_t i = 1; i < grid.columns.count; i++)
+            grid__cell(&grid, "");
+    }
+    grid__print(&grid, &section->settings.writer->buffer, section->settings.uses_colour);
+}
+
+static void release(struct observer *observer)
+{
+    vec_free(&((struct in_flight_section *)observer)->rows);
+    free(observer);
+}
+
+void summary_in_flight__add(struct audience *audience, const struct output_settings *settings)
+{
+    static const struct observer_ops ops = {.leave = leave, .finish = finish, .free = release};
+    struct in_flight_section section = {.observer = {&ops}, .settings = *settings};
+    vec_push(&audience->observers, xmemdup(&section, sizeof(section)));
+}

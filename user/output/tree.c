@@ -1,0 +1,225 @@
+/* The live call tree. A call's line needs its result but comes before its children's, so they are
+ * kept until it ends. One that stays open too long, or gathers too many, is printed as in flight,
+ * and again when it ends. */
+#include "base/escape.h"
+#include "output/call_text.h"
+#include "output/tree_lines.h"
+
+#define IN_FLIGHT_NS NS_PER_S
+#define MAX_KEPT_LINES 1000
+
+struct open_node {
+    const struct call *call;
+    struct line_list children;
+    bool is_announced; /* then its children are printed as they end */
+    bool is_printed;
+    unsigned child_level;
+};
+
+struct tree {
+    struct observer observer;
+    struct tree_lines lines;
+    struct handle_names handles;
+    struct table open; /* by call id, and only calls that have children or were announced */
+    struct table calls; /* all that are open, by id */
+};
+
+static struct open_node *node_for(struct tree *tree, const struct call *call)
+{
+    struct open_node *node = table__get(&tree->open, call->id, 0);
+    if (!node) {
+        node = xcalloc(1, sizeof(*node));
+        node->call = call;
+        table__put(&tree->open, call->id, 0, node);
+    }
+    return node;
+}
+
+static struct line *line_for(struct tree *tree, const struct call *call)
+{
+    struct line *line = tree_lines__new(&tree->lines);
+    call_text__add(&line->text, call, &tree->handles);
+    line->style = call->failed ? LINE_FAILED : LINE_PLAIN;
+    line->tid = call->tid;
+    line->start_ns = call->start_ns;
+    line->duration_ns = call->duration_ns;
+    line->has_duration = call->end == CALL_RETURNED;
+    line->has_counters = call->has_counters;
+    memcpy(line->counters, call->counters, sizeof(line->counters));
+    return line;
+}
+
+static void mark_in_flight(struct line *line, uint64_t elapsed_ns)
+{
+    line->style = LINE_OPEN;
+    buffer__printf(&line->text, "  <in flight for %s>", units__time(elapsed_ns).text);
+}
+
+static void announce_one(struct tree *tree, const struct call *call)
+{
+    struct open_node *node = node_for(tree, call);
+    uint64_t now_ns = tree->lines.now_ns;
+    uint64_t elapsed_ns = now_ns > call->start_ns ? now_ns - call->start_ns : 0;
+    unsigned level = call->parent ? node_for(tree, call->parent)->child_level : 0;
+    node->is_announced = true;
+    node->is_printed = call_filter__passes(tree->lines.settings.filter, call, elapsed_ns);
+    node->child_level = level + node->is_printed;
+    if (node->is_printed) {
+        struct line *line = line_for(tree, call);
+        line->level = level;
+        mark_in_flight(line, elapsed_ns);
+        tree_lines__enqueue(&tree->lines, line);
+    }
+    for (struct line *child; (child = line_list__pop(&node->children));) {
+        child->level = node->child_level;
+        tree_lines__enqueue(&tree->lines, child);
+    }
+}
+
+/* And the calls around it, outermost first. */
+static void announce(struct tree *tree, const struct call *call)
+{
+    VEC(const struct call *) chain = {0};
+    for (; call && !node_for(tree, call)->is_announced; call = call->parent)
+        vec_push(&chain, call);
+    while (chain.count)
+        announce_one(tree, chain.items[--chain.count]);
+    vec_free(&chain);
+}
+
+static void place(struct tree *tree, const struct call *parent, struct line *line)
+{
+    struct open_node *node = parent ? node_for(tree, parent) : NULL;
+    if (!node || node->is_announced) {
+        line->level = node ? node->child_level : 0;
+        tree_lines__enqueue(&tree->lines, line);
+        return;
+    }
+    tree_lines__adopt(&tree->lines, &node->children, line);
+    if (node->children.size > MAX_KEPT_LINES)
+        announce(tree, parent);
+}
+
+static void start(struct observer *observer, const struct trace_info *info)
+{
+    counter_columns__choose(&((struct tree *)observer)->lines.columns, info);
+}
+
+static void enter(struct observer *observer, const struct call *call)
+{
+    struct tree *tree = (void *)observer;
+    if (call->start_ns > tree->lines.now_ns)
+        tree->lines.now_ns = call->start_ns;
+    table__put(&tree->calls, call->id, 0, (void *)call);
+}
+
+static void leave(struct observer *observer, const struct call *call)
+{
+    struct tree *tree = (void *)observer;
+    table__remove(&tree->calls, call->id, 0);
+    struct open_node *kept = table__remove(&tree->open, call->id, 0);
+    struct open_node node = kept ? *kept : (struct open_node){0};
+    free(kept);
+    if (!call->is_shown || (node.is_printed && call->end == CALL_IN_FLIGHT)) {
+        for (struct line *child; (child = line_list__pop(&node.children));)
+            place(tree, call->parent, child);
+        return;
+    }
+    struct line *line = line_for(tree, call);
+    line->children = node.children;
+    if (call->end == CALL_IN_FLIGHT)
+        mark_in_flight(line, call->duration_ns);
+    else if (call->end != CALL_RETURNED || node.is_printed)
+        buffer__printf(&line->text, "  <%s>", call_end__name(call->end));
+    place(tree, call->parent, line);
+}
+
+static void process_end(struct observer *observer, const struct process *process)
+{
+    handle_names__forget(&((struct tree *)observer)->handles, process);
+}
+
+static struct line *new_remark(struct tree *tree, uint32_t tid, uint64_t time_ns)
+{
+    struct line *line = tree_lines__new(&tree->lines);
+    line->style = LINE_REMARK;
+    line->tid = tid;
+    line->start_ns = time_ns;
+    buffer__text(&line->text, "-- ");
+    return line;
+}
+
+static void note(struct observer *observer, const struct trace_note *note)
+{
+    struct tree *tree = (void *)observer;
+    if (tree->lines.settings.shares_stderr || !strcmp(note->kind, "attached") ||
+        !strcmp(note->kind, "counters")) {
+        tree_lines__print(&tree->lines, true);
+        return;
+    }
+    struct line *line = new_remark(tree, note->pid, note->time_ns);
+    escape__terminal(&line->text, note->text, strlen(note->text));
+    tree_lines__enqueue(&tree->lines, line);
+}
+
+static void loss(struct observer *observer, const struct trace_loss *loss)
+{
+    struct tree *tree = (void *)observer;
+    struct line *line = new_remark(tree, loss->tid, loss->time_ns);
+    buffer__printf(&line->text, "lost %s call%s %s: the ring was full",
+                   units__grouped(loss->calls).text, plural(loss->calls),
+                   loss->tid ? "here" : "before the end");
+    tree_lines__enqueue(&tree->lines, line);
+}
+
+static int by_id(const void *a, const void *b)
+{
+    return COMPARE((*(const struct call *const *)a)->id, (*(const struct call *const *)b)->id);
+}
+
+static void tick(struct observer *observer, uint64_t now_ns)
+{
+    struct tree *tree = (void *)observer;
+    if (now_ns > tree->lines.now_ns)
+        tree->lines.now_ns = now_ns;
+    VEC(const struct call *) overdue = {0};
+    table_each (slot, &tree->calls) {
+        const struct call *call = slot->value;
+        if (call->start_ns + IN_FLIGHT_NS <= now_ns)
+            vec_push(&overdue, call);
+    }
+    vec_sort(&overdue, by_id);
+    vec_each (call, &overdue)
+        announce(tree, *call);
+    vec_free(&overdue);
+    tree_lines__print(&tree->lines, false);
+}
+
+static void finish(struct observer *observer, const struct trace_totals *totals)
+{
+    struct tree *tree = (void *)observer;
+    (void)totals;
+    tree_lines__print(&tree->lines, true);
+    if (tree->lines.has_heading)
+        buffer__char(&tree->lines.settings.writer->buffer, '\n');
+}
+
+static void release(struct observer *observer)
+{
+    struct tree *tree = (void *)observer;
+    table_each (slot, &tree->open)
+        for (struct line *line; (line = line_list__pop(&((struct open_node *)slot->value)->children));)
+            tree_lines__discard(&tree->lines, line);
+    table__free(&tree->open, free);
+    table__free(&tree->calls, NULL);
+    handle_names__free(&tree->handles);
+    tree_lines__free(&tree->lines);
+    free(tree);
+}
+
+void tree__add(struct audience *audience, const struct output_settings *settings)
+{
+    static const struct observer_ops ops = {.start = start, .enter = enter, .leave = leave, .process_end = process_end, .note = note, .loss = loss, .tick = tick, .finish = finish, .free = release};
+    struct tree tree = {.observer = {&ops}, .lines.settings = *settings};
+    vec_push(&audience->observers, xmemdup(&tree, sizeof(tree)));
+}

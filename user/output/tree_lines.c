@@ -1,0 +1,219 @@
+#include "output/tree_lines.h"
+
+#define PATIENCE_NS (200 * NS_PER_MS)
+#define PATIENCE_WITH_REPEATS_NS (500 * NS_PER_MS)
+#define MAX_QUEUED 4096
+#define MAX_INDENT 24
+
+#define TIME_WIDTH 11
+#define TID_WIDTH 8
+#define CELL_WIDTH 9
+
+struct line *tree_lines__new(struct tree_lines *lines)
+{
+    struct line *line = lines->spare ? lines->spare : xcalloc(1, sizeof(*line));
+    lines->spare = line->next;
+    *line = (struct line){.text = {line->text.bytes, 0, line->text.capacity}, .repeats = 1};
+    return line;
+}
+
+struct line *line_list__pop(struct line_list *list)
+{
+    struct line *line = list->first;
+    if (!line)
+        return NULL;
+    list->first = line->next;
+    list->size -= 1 + line->children.size;
+    if (!list->first)
+        list->last = NULL;
+    line->next = NULL;
+    return line;
+}
+
+static void append(struct line_list *list, struct line *line)
+{
+    *(list->last ? &list->last->next : &list->first) = line;
+    list->last = line;
+    list->size += 1 + line->children.size;
+}
+
+void tree_lines__discard(struct tree_lines *lines, struct line *line)
+{
+    for (struct line *child; (child = line_list__pop(&line->children));)
+        tree_lines__discard(lines, child);
+    line->next = lines->spare;
+    lines->spare = line;
+}
+
+static bool is_repeat(const struct line *a, const struct line *b)
+{
+    if (a->style != b->style || a->style == LINE_OPEN || a->style == LINE_REMARK ||
+        a->level != b->level || a->tid != b->tid || a->has_duration != b->has_duration ||
+        a->children.size != b->children.size || a->text.size != b->text.size ||
+        memcmp(a->text.bytes, b->text.bytes, a->text.size) != 0)
+        return false;
+    const struct line *ours = a->children.first, *theirs = b->children.first;
+    for (; ours && theirs; ours = ours->next, theirs = theirs->next)
+        if (ours->repeats * b->repeats != theirs->repeats * a->repeats || !is_repeat(ours, theirs))
+            return false;
+    return !ours && !theirs;
+}
+
+static void fold(struct line *into, const struct line *repeat)
+{
+    into->repeats += repeat->repeats;
+    into->duration_ns += repeat->duration_ns;
+    into->has_counters &= repeat->has_counters;
+    for (unsigned i = 0; i < GT_MAX_COUNTERS; i++)
+        into->counters[i] += repeat->counters[i];
+    const struct line *theirs = repeat->children.first;
+    for (struct line *ours = into->children.first; ours && theirs;
+         ours = ours->next, theirs = theirs->next)
+        fold(ours, theirs);
+}
+
+static bool try_fold(struct tree_lines *lines, struct line *into, struct line *line)
+{
+    if (!into || !is_repeat(into, line))
+        return false;
+    fold(into, line);
+    tree_lines__discard(lines, line);
+    return true;
+}
+
+void tree_lines__adopt(struct tree_lines *lines, struct line_list *siblings, struct line *line)
+{
+    if (!try_fold(lines, siblings->last, line))
+        append(siblings, line);
+}
+
+void tree_lines__enqueue(struct tree_lines *lines, struct line *line)
+{
+    if (try_fold(lines, table__get(&lines->latest, line->tid, 0), line))
+        return;
+    line->queued_ns = lines->now_ns;
+    table__put(&lines->latest, line->tid, 0, line);
+    append(&lines->queue, line);
+    tree_lines__print(lines, false);
+}
+
+static void add_cell(struct buffer *out, const char *text, size_t width)
+{
+    size_t length = strlen(text);
+    buffer__fill(out, ' ', length < width ? width - length : 1);
+    buffer__add(out, text, length);
+}
+
+static size_t counter_width(const struct counter_column *column)
+{
+    size_t width = strlen(column->title.text) + 2;
+    return width > CELL_WIDTH - 1 ? width : CELL_WIDTH - 1;
+}
+
+static void print_heading(struct tree_lines *lines)
+{
+    struct buffer *out = &lines->settings.writer->buffer;
+    buffer__text(out, lines->settings.uses_colour ? "\33[1m" : "");
+    buffer__printf(out, "%-*s%*s %*s", TIME_WIDTH, "TIME", TID_WIDTH, "TID", CELL_WIDTH, "DURATION");
+    for (unsigned i = 0; i < lines->columns.count; i++) {
+        const struct counter_column *column = &lines->columns.columns[i];
+        add_cell(out, column->title.text, counter_width(column));
+    }
+    buffer__text(out, lines->settings.uses_colour ? "  CALL\33[0m\n" : "  CALL\n");
+    lines->has_heading = true;
+}
+
+static void add_time(struct buffer *out, uint64_t time_ns)
+{
+    size_t start = out->size;
+    buffer__unsigned(out, time_ns / NS_PER_S);
+    /* The leading 1 keeps the fraction's zeros, and then becomes the point. */
+    size_t point = out->size;
+    buffer__unsigned(out, 1000000 + time_ns % NS_PER_S / 1000);
+    out->bytes[point] = '.';
+    buffer__fill(out, ' ', out->size - start < TIME_WIDTH ? TIME_WIDTH - (out->size - start) : 0);
+}
+
+static void add_columns(const struct tree_lines *lines, struct buffer *out, const struct line *line)
+{
+    add_time(out, line->start_ns);
+    add_cell(out, line->tid ? units__plain(line->tid).text : "", TID_WIDTH);
+    add_cell(out, line->has_duration ? units__time(line->duration_ns).text : "", CELL_WIDTH + 1);
+    for (unsigned i = 0; i < lines->columns.count; i++) {
+        const struct counter_column *column = &lines->columns.columns[i];
+        const uint64_t *counts = line->has_counters ? line->counters : NULL;
+        add_cell(out, line->has_duration ? counter_column__cell(column, counts).text : "",
+                 counter_width(column));
+    }
+    buffer__text(out, "  ");
+}
+
+/* Bit N of `continuing`: more lines follow at level N + 1. */
+static void add_indent(struct buffer *out, unsigned level, uint32_t continuing)
+{
+    if (level > MAX_INDENT) {
+        buffer__printf(out, "[depth %u] ", level);
+        return;
+    }
+    for (unsigned i = 0; i < level; i++) {
+        bool continues = continuing >> i & 1;
+        buffer__text(out, i + 1 < level ? continues ? "│ " : "  " : continues ? "├ " : "└ ");
+    }
+}
+
+static void print_line(struct tree_lines *lines, const struct line *line, unsigned level,
+                       uint32_t continuing)
+{
+    static const char *const colours[] = {[LINE_PLAIN] = "",
+                                          [LINE_FAILED] = "\33[31m",
+                                          [LINE_OPEN] = "\33[33m",
+                                          [LINE_REMARK] = "\33[35m"};
+    struct buffer *out = &lines->settings.writer->buffer;
+    bool is_coloured = lines->settings.uses_colour && line->style != LINE_PLAIN;
+    add_columns(lines, out, line);
+    add_indent(out, level, continuing);
+    buffer__text(out, is_coloured ? colours[line->style] : "");
+    buffer__add(out, line->text.bytes, line->text.size);
+    buffer__text(out, is_coloured ? "\33[0m" : "");
+    if (line->repeats > 1) {
+        buffer__text(out, " x");
+        buffer__unsigned(out, line->repeats);
+    }
+    buffer__char(out, '\n');
+    writer__commit(lines->settings.writer);
+    uint32_t bit = level < MAX_INDENT ? 1U << level : 0;
+    for (const struct line *child = line->children.first; child; child = child->next)
+        print_line(lines, child, level + 1, child->next ? continuing | bit : continuing & ~bit);
+}
+
+static bool may_still_fold(const struct tree_lines *lines, const struct line *line)
+{
+    uint64_t patience = line->repeats > 1 ? PATIENCE_WITH_REPEATS_NS : PATIENCE_NS;
+    return table__get(&lines->latest, line->tid, 0) == line && line->style != LINE_OPEN &&
+           lines->now_ns < line->queued_ns + patience && lines->queue.size < MAX_QUEUED;
+}
+
+void tree_lines__print(struct tree_lines *lines, bool all)
+{
+    while (lines->queue.first && (all || !may_still_fold(lines, lines->queue.first))) {
+        struct line *line = line_list__pop(&lines->queue);
+        if (table__get(&lines->latest, line->tid, 0) == line)
+            table__remove(&lines->latest, line->tid, 0);
+        if (!lines->has_heading)
+            print_heading(lines);
+        print_line(lines, line, line->level, ~0U);
+        tree_lines__discard(lines, line);
+    }
+}
+
+void tree_lines__free(struct tree_lines *lines)
+{
+    for (struct line *line; (line = line_list__pop(&lines->queue));)
+        tree_lines__discard(lines, line);
+    for (struct line *line; (line = lines->spare);) {
+        lines->spare = line->next;
+        buffer__free(&line->text);
+        free(line);
+    }
+    table__free(&lines->latest, NULL);
+}

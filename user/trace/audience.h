@@ -1,0 +1,75 @@
+/* What a trace tells its outputs, and the filters that decide which calls they show. */
+#pragma once
+
+#include "trace/call.h"
+
+struct trace_info {
+    const char *version, *host, *kernel;
+    uint64_t realtime_ns; /* when it started */
+    const char *counters[GT_MAX_COUNTERS];
+    unsigned counter_count;
+};
+
+struct trace_note {
+    const char *kind, *text;
+    uint32_t pid; /* 0 if it is about none */
+    uint64_t time_ns, duration_ns;
+};
+
+struct trace_loss {
+    uint32_t pid, tid; /* 0 if unknown */
+    uint64_t time_ns, calls;
+};
+
+struct trace_totals {
+    uint64_t calls; /* that were shown */
+    uint64_t filtered_calls;
+    uint64_t lost_calls, lost_exits;
+    uint64_t duration_ns;
+    bool is_truncated;
+};
+
+/* Embedded first in each output. Any function but `free` may be NULL. */
+struct observer {
+    const struct observer_ops {
+        void (*start)(struct observer *, const struct trace_info *);
+        /* The call stays valid until `leave` returns. Children leave before their parents. */
+        void (*enter)(struct observer *, const struct call *);
+        /* Also for a call that is not shown. */
+        void (*leave)(struct observer *, const struct call *);
+        void (*process_end)(struct observer *, const struct process *);
+        void (*note)(struct observer *, const struct trace_note *);
+        void (*loss)(struct observer *, const struct trace_loss *);
+        /* About ten times a second of the trace's time, while anything is happening. */
+        void (*tick)(struct observer *, uint64_t now_ns);
+        void (*finish)(struct observer *, const struct trace_totals *);
+        void (*free)(struct observer *);
+    } *ops;
+};
+
+struct call_filter {
+    unsigned depth; /* how many levels; 0 for all */
+    bool errors_only;
+    uint64_t min_duration_ns;
+};
+
+/* `duration_ns` is passed apart so that a call that is still open can be judged too. */
+bool call_filter__passes(const struct call_filter *filter, const struct call *call,
+                         uint64_t duration_ns);
+
+struct audience {
+    VEC(struct observer *) observers;
+    struct call_filter filter;
+    uint64_t last_id;
+    struct trace_totals totals;
+};
+
+#define audience__tell(audience, event, argument)            \
+    do {                                                     \
+        vec_each (each_, &(audience)->observers)             \
+            if ((*each_)->ops->event)                        \
+                (*each_)->ops->event(*each_, argument);      \
+    } while (0)
+
+/* Frees the observers too. */
+void audience__free(struct audience *audience);

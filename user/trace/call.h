@@ -1,0 +1,77 @@
+/* One call, as outputs see it, and the probe and process that it belongs to. */
+#pragma once
+
+#include "api/plan.h"
+#include "base/buffer.h"
+
+#define NO_READ 0xff
+
+struct probe {
+    char *name, *symbol;
+    char *file; /* the library's soname */
+    const struct api_function *function;
+    struct api_function *own_function; /* `function`, if it had to be made for this probe */
+    struct api_layout layout;
+    enum gt_returns returns;
+    bool may_tail_call;
+    bool is_hidden; /* its calls are followed, but no output sees them */
+    /* By parameter: which read is its own, or NO_READ. */
+    uint8_t entry_read_of[API_MAX_PARAMS], exit_read_of[API_MAX_PARAMS];
+};
+
+struct process {
+    uint32_t pid;
+    long rank;     /* -1 if it has none */
+    char name[17]; /* from the target, as is `command` */
+    char *command; /* NULL if unknown */
+};
+
+enum call_end {
+    CALL_OPEN,
+    CALL_RETURNED,
+    CALL_IN_FLIGHT, /* when the trace or its process ended */
+    CALL_UNWOUND,   /* left by an exception, a longjmp, an exec or its thread's exit */
+    CALL_TAIL_CALL, /* left by a jump to a function that is not traced */
+    CALL_NOT_PROBED,
+    CALL_LOST,
+};
+
+/* As in JSON. */
+const char *call_end__name(enum call_end end);
+
+/* The captured bytes. trace/value.h decodes them. */
+struct call_data {
+    const uint64_t *words;
+    unsigned readable_words;
+    const struct gt_read_result *entry_reads[GT_MAX_ENTRY_READS], *exit_reads[GT_MAX_EXIT_READS];
+    unsigned entry_read_count, exit_read_count;
+    uint64_t result;
+};
+
+struct call {
+    uint64_t id;               /* from 1, in order of entry; 0 if its probe is hidden */
+    const struct call *parent; /* the enclosing call that is not hidden, or NULL */
+    unsigned depth;
+    const struct probe *probe;
+    struct process *process;
+    uint32_t tid; /* of the thread that entered it */
+    uint64_t return_address;
+    uint64_t start_ns; /* since the trace started */
+    uint64_t nested_ns;
+
+    /* The rest is set when it ends. */
+    enum call_end end;
+    /* If it returned, how long it took; if it is in flight, how long it has been. Else 0. */
+    uint64_t duration_ns;
+    bool failed;
+    bool is_shown; /* it passes the output filters */
+    bool has_counters;
+    uint64_t counters[GT_MAX_COUNTERS], nested_counters[GT_MAX_COUNTERS];
+
+    struct call_data data;
+};
+
+static inline uint64_t call__self_ns(const struct call *call)
+{
+    return call->duration_ns > call->nested_ns ? call->duration_ns - call->nested_ns : 0;
+}

@@ -1,0 +1,425 @@
+#include "trace/nesting.h"
+
+#include "base/diag.h"
+#include "trace/value.h"
+
+/* User-level threads' stacks can lie side by side in one mapping, with nothing between them. There
+ * a call nests only under one this close above it, which is less than any usual stack's size. */
+#define NEAREST_OTHER_STACK ((uint64_t)24 * 1024)
+#define REGION_BITS 15
+/* Functions that keep jumping to each other would otherwise nest without end. */
+#define LONGEST_TAIL_CHAIN 64
+#define MAX_OPEN_CALLS (1U << 18)
+
+struct thread {
+    struct open_call *innermost; /* on its own stack */
+};
+
+struct traced_process {
+    struct process process;
+    struct table threads; /* by tid */
+    struct table regions; /* the open calls on other stacks, by region of the stack pointer */
+    struct open_call *roots;
+};
+
+/* The open calls on one stack form a chain from its root to its innermost. */
+struct open_call {
+    struct call call;
+    uint64_t sequence, stack_pointer;
+    struct open_call *outer, *inner;
+    struct thread *thread; /* NULL on another stack */
+    struct open_call *next_in_region;
+    struct open_call *next_root, **to_root; /* `next_root` also links the spare ones */
+    unsigned tail_chain;
+    struct buffer entry;
+};
+
+static const struct gt_entry *entry_of(const struct open_call *open)
+{
+    return (const void *)open->entry.bytes;
+}
+
+static struct traced_process *process_of(const struct open_call *open)
+{
+    return (struct traced_process *)open->call.process;
+}
+
+struct process *nesting__process(struct nesting *nesting, uint32_t pid)
+{
+    struct traced_process *traced = table__get(&nesting->processes, pid, 0);
+    if (!traced) {
+        traced = xcalloc(1, sizeof(*traced));
+        traced->process = (struct process){.pid = pid, .rank = -1};
+        table__put(&nesting->processes, pid, 0, traced);
+    }
+    return &traced->process;
+}
+
+/* Lists the reads from `at` on. Those that had no room are missing from the end. */
+static bool index_reads(const struct gt_header *record, size_t at, unsigned limit,
+                        const struct gt_read_result **reads, unsigned *count)
+{
+    for (*count = 0; *count < limit && at + sizeof(**reads) <= record->size; ++*count) {
+        const struct gt_read_result *read = (const void *)((const char *)record + at);
+        reads[*count] = read;
+        at += sizeof(*read) + (((size_t)read->size + 7) & ~(size_t)7);
+    }
+    return at <= record->size;
+}
+
+static void leave_region(struct open_call *open)
+{
+    struct table *regions = &process_of(open)->regions;
+    uint64_t region = open->stack_pointer >> REGION_BITS;
+    struct open_call *first = table__get(regions, region, 0), **link = &first;
+    while (*link != open)
+        link = &(*link)->next_in_region;
+    *link = open->next_in_region;
+    if (first)
+        table__put(regions, region, 0, first);
+    else
+        table__remove(regions, region, 0);
+}
+
+static void unlink_call(struct nesting *nesting, struct open_call *open)
+{
+    table__remove(&nesting->open, open->sequence, 0);
+    if (open->thread)
+        open->thread->innermost = open->outer;
+    else
+        leave_region(open);
+    if (open->outer) {
+        open->outer->inner = NULL;
+    } else {
+        *open->to_root = open->next_root;
+        if (open->next_root)
+            open->next_root->to_root = open->to_root;
+    }
+    open->next_root = nesting->spare;
+    nesting->spare = open;
+}
+
+/* A hidden call's own time is its parent's. */
+static void charge_outer(const struct nesting *nesting, const struct call *call, struct call *outer)
+{
+    bool is_whole = call->id && (call->end == CALL_RETURNED || call->end == CALL_IN_FLIGHT);
+    outer->nested_ns += is_whole ? call->duration_ns : call->nested_ns;
+    for (unsigned i = 0; i < nesting->counter_count; i++)
+        outer->nested_counters[i] +=
+            call->id && call->has_counters ? call->counters[i] : call->nested_counters[i];
+}
+
+/* For a call with no open call inside it. */
+static void end_call(struct nesting *nesting, struct open_call *open, enum call_end end)
+{
+    struct audience *audience = nesting->audience;
+    struct call *call = &open->call;
+    call->end = end;
+    call->failed = call__has_failed(call);
+    if (open->outer)
+        charge_outer(nesting, call, &open->outer->call);
+    call->is_shown = call->id && call_filter__passes(&audience->filter, call, call->duration_ns);
+    audience->totals.calls += call->is_shown;
+    audience->totals.filtered_calls += !call->is_shown;
+    if (call->id)
+        audience__tell(audience, leave, call);
+    unlink_call(nesting, open);
+}
+
+static struct open_call *innermost_of(struct open_call *open)
+{
+    while (open->inner)
+        open = open->inner;
+    return open;
+}
+
+/* Ends the call and those inside it. With CALL_OPEN for `end`, each one's likeliest reason. */
+static void end_chain(struct nesting *nesting, struct open_call *last, enum call_end end,
+                      uint64_t now_ns)
+{
+    bool is_unwinding = false;
+    for (struct open_call *open = innermost_of(last), *outer; open; open = outer) {
+        outer = open == last ? NULL : open->outer;
+        const struct probe *probe = open->call.probe;
+        enum call_end reason = end;
+        if (entry_of(open)->header.flags & GT_ENTRY_NO_EXIT)
+            reason = CALL_NOT_PROBED;
+        else if (end == CALL_OPEN && !is_unwinding && probe->returns == GT_RETURNS_RET &&
+                 probe->may_tail_call)
+            reason = CALL_TAIL_CALL;
+        else if (end == CALL_OPEN)
+            reason = CALL_UNWOUND;
+        else if (end == CALL_IN_FLIGHT && now_ns > open->call.start_ns)
+            open->call.duration_ns = now_ns - open->call.start_ns;
+        is_unwinding |= reason == CALL_UNWOUND;
+        end_call(nesting, open, reason);
+    }
+}
+
+static void abandon(struct nesting *nesting, struct open_call *open)
+{
+    end_chain(nesting, open, CALL_OPEN, 0);
+}
+
+/* For an entry at the open call's own stack pointer: either it jumped here, or it is gone. */
+static bool is_tail_callee(const struct open_call *open, const struct gt_entry *entry,
+                           const struct probe *probe)
+{
+    if (entry->header.flags & GT_ENTRY_CHAINED)
+        return true;
+    const struct probe *caller = open->call.probe;
+    return caller->returns == GT_RETURNS_RET && caller->may_tail_call && caller != probe &&
+           open->call.return_address == entry->return_address &&
+           open->tail_chain < LONGEST_TAIL_CHAIN;
+}
+
+static struct open_call *nearest_on_other_stack(const struct traced_process *process,
+                                                const struct gt_entry *entry)
+{
+    uint64_t reach = entry->stack_above < NEAREST_OTHER_STACK ? entry->stack_above
+                                                              : NEAREST_OTHER_STACK;
+    uint64_t region = entry->stack_pointer >> REGION_BITS;
+    struct open_call *nearest = NULL;
+    for (uint64_t step = 0; step < 2 && !nearest; step++) {
+        /* Newest first, so of a tail chain it finds the last. */
+        for (struct open_call *open = table__get(&process->regions, region + step, 0); open;
+             open = open->next_in_region)
+            if (open->stack_pointer - entry->stack_pointer <= reach &&
+                (!nearest || open->stack_pointer < nearest->stack_pointer))
+                nearest = open;
+    }
+    return nearest;
+}
+
+/* The call that encloses the entry, after ending those that it shows to have been left. */
+static struct open_call *find_outer(struct nesting *nesting, struct open_call *outer,
+                                    const struct gt_entry *entry, const struct probe *probe)
+{
+    uint64_t left_up_to = entry->stack_pointer;
+    if (!(entry->header.flags & GT_ENTRY_OTHER_STACK))
+        left_up_to += entry->stack_above;
+    struct open_call *left = outer ? outer->inner : NULL;
+    for (; outer && outer->stack_pointer <= left_up_to; outer = outer->outer) {
+        if (outer->stack_pointer == entry->stack_pointer && left_up_to == entry->stack_pointer &&
+            is_tail_callee(outer, entry, probe))
+            break;
+        left = outer;
+    }
+    if (left)
+        abandon(nesting, left);
+    return outer;
+}
+
+static struct thread *thread_for(struct traced_process *process, uint32_t tid)
+{
+    struct thread *thread = table__get(&process->threads, tid, 0);
+    if (!thread) {
+        thread = xcalloc(1, sizeof(*thread));
+        table__put(&process->threads, tid, 0, thread);
+    }
+    return thread;
+}
+
+static void link_call(struct nesting *nesting, struct open_call *open)
+{
+    struct traced_process *process = process_of(open);
+    table__put(&nesting->open, open->sequence, 0, open);
+    if (open->thread)
+        open->thread->innermost = open;
+    else
+        open->next_in_region =
+            table__put(&process->regions, open->stack_pointer >> REGION_BITS, 0, open);
+    if (open->outer) {
+        open->outer->inner = open;
+        return;
+    }
+    open->next_root = process->roots;
+    open->to_root = &process->roots;
+    if (process->roots)
+        process->roots->to_root = &open->next_root;
+    process->roots = open;
+}
+
+/* Takes a spare call and fills in its data, or returns NULL if the entry is malformed. */
+static struct open_call *copy_entry(struct nesting *nesting, const struct gt_entry *entry,
+                                    const struct probe *probe)
+{
+    if (!nesting->spare)
+        nesting->spare = xcalloc(1, sizeof(*nesting->spare));
+    struct open_call *open = nesting->spare;
+    struct call_data *data = &open->call.data;
+    size_t words_at = sizeof(*entry) + nesting->counter_count * sizeof(uint64_t);
+    open->entry.size = 0;
+    buffer__add(&open->entry, entry, entry->header.size);
+    if (!index_reads(&entry_of(open)->header, words_at + probe->layout.word_count * sizeof(uint64_t),
+                     probe->layout.entry_read_count, data->entry_reads, &data->entry_read_count))
+        return NULL;
+    data->words = (const void *)(open->entry.bytes + words_at);
+    data->readable_words = probe->layout.word_count;
+    if ((entry->header.flags & GT_ENTRY_NO_STACK_WORDS) &&
+        data->readable_words > nesting->argument_registers)
+        data->readable_words = nesting->argument_registers;
+    data->exit_read_count = 0;
+    nesting->spare = open->next_root;
+    return open;
+}
+
+bool nesting__enter(struct nesting *nesting, const struct gt_entry *entry, const struct probe *probe)
+{
+    if (nesting->open.count >= MAX_OPEN_CALLS || entry->header.size > 2 * GT_MAX_RECORD_BYTES ||
+        table__get(&nesting->open, entry->sequence, 0))
+        return false;
+    struct open_call *open = copy_entry(nesting, entry, probe);
+    if (!open)
+        return false;
+    struct traced_process *process = (void *)nesting__process(nesting, entry->header.pid);
+    open->thread =
+        entry->header.flags & GT_ENTRY_OTHER_STACK ? NULL : thread_for(process, entry->header.tid);
+    struct open_call *outer = find_outer(
+        nesting, open->thread ? open->thread->innermost : nearest_on_other_stack(process, entry),
+        entry, probe);
+    bool is_tail = outer && outer->stack_pointer == entry->stack_pointer;
+    open->outer = outer;
+    open->inner = NULL;
+    open->sequence = entry->sequence;
+    open->stack_pointer = entry->stack_pointer;
+    open->tail_chain = is_tail ? outer->tail_chain + 1 : 0;
+
+    struct call *call = &open->call;
+    memset(call, 0, offsetof(struct call, data));
+    call->id = probe->is_hidden ? 0 : ++nesting->audience->last_id;
+    call->parent = !outer ? NULL : outer->call.id ? &outer->call : outer->call.parent;
+    call->depth = call->parent ? call->parent->depth + 1 : 0;
+    call->probe = probe;
+    call->process = &process->process;
+    call->tid = entry->header.tid;
+    call->return_address = is_tail ? outer->call.return_address : entry->return_address;
+    call->start_ns = nesting__time(nesting, entry->header.time_ns);
+    link_call(nesting, open);
+    if (call->id)
+        audience__tell(nesting->audience, enter, call);
+    /* Past the kernel's depth limit a call stays open instead, so that the calls in it nest. */
+    if (probe->returns == GT_RETURNS_UNSEEN)
+        end_call(nesting, open, CALL_NOT_PROBED);
+    return true;
+}
+
+static void measure(const struct nesting *nesting, struct open_call *open, const struct gt_exit *exit)
+{
+    const struct gt_header *start = &entry_of(open)->header, *end = &exit->header;
+    struct call *call = &open->call;
+    call->data.result = exit->value;
+    call->duration_ns = end->time_ns > start->time_ns ? end->time_ns - start->time_ns : 0;
+    call->has_counters =
+        start->tid == end->tid && start->counter_epoch && start->counter_epoch == end->counter_epoch;
+    const uint64_t *before = (const void *)(entry_of(open) + 1), *after = (const void *)(exit + 1);
+    for (unsigned i = 0; i < nesting->counter_count; i++)
+        call->counters[i] = after[i] - before[i];
+}
+
+/* A function with probes on its return instructions never reaches one after a tail call, so it
+ * ends when its callee does. */
+static struct open_call *tail_caller(const struct open_call *open)
+{
+    return open->tail_chain && open->outer->call.probe->returns == GT_RETURNS_RET ? open->outer
+                                                                                  : NULL;
+}
+
+bool nesting__exit(struct nesting *nesting, const struct gt_exit *exit)
+{
+    size_t reads_at = sizeof(*exit) + nesting->counter_count * sizeof(uint64_t);
+    struct open_call *open = table__get(&nesting->open, exit->sequence, 0);
+    if (!open) {
+        debug(DEBUG_TRACE, "exit %llx has no open call", exit->sequence);
+        nesting->late_exits++;
+        return true;
+    }
+    struct call_data *data = &open->call.data;
+    if (!index_reads(&exit->header, reads_at, open->call.probe->layout.exit_read_count,
+                     data->exit_reads, &data->exit_read_count)) {
+        data->exit_read_count = 0;
+        return false;
+    }
+    if (open->inner)
+        abandon(nesting, open->inner);
+    for (struct open_call *caller; open; open = caller) {
+        caller = tail_caller(open);
+        measure(nesting, open, exit);
+        end_call(nesting, open, CALL_RETURNED);
+    }
+    return true;
+}
+
+void nesting__lose_exit(struct nesting *nesting, uint64_t sequence)
+{
+    struct open_call *open = table__get(&nesting->open, sequence, 0);
+    if (open && open->inner)
+        abandon(nesting, open->inner);
+    for (struct open_call *caller; open; open = caller) {
+        caller = tail_caller(open);
+        nesting->audience->totals.lost_exits++;
+        end_call(nesting, open, CALL_LOST);
+    }
+}
+
+void nesting__call_left(struct nesting *nesting, uint64_t sequence)
+{
+    struct open_call *open = table__get(&nesting->open, sequence, 0);
+    while (open && tail_caller(open))
+        open = open->outer;
+    if (open)
+        abandon(nesting, open);
+}
+
+void nesting__end_thread(struct nesting *nesting, uint32_t pid, uint32_t tid)
+{
+    struct traced_process *process = table__get(&nesting->processes, pid, 0);
+    struct thread *thread = process ? table__remove(&process->threads, tid, 0) : NULL;
+    struct open_call *root = thread ? thread->innermost : NULL;
+    while (root && root->outer)
+        root = root->outer;
+    if (root)
+        abandon(nesting, root);
+    free(thread);
+}
+
+void nesting__end_process(struct nesting *nesting, uint32_t pid, enum call_end end, uint64_t now_ns)
+{
+    struct traced_process *process = table__remove(&nesting->processes, pid, 0);
+    if (!process)
+        return;
+    VEC(struct open_call *) roots = {0};
+    for (struct open_call *root = process->roots; root; root = root->next_root)
+        vec_push(&roots, root);
+    while (roots.count)
+        end_chain(nesting, roots.items[--roots.count], end, now_ns);
+    vec_free(&roots);
+    audience__tell(nesting->audience, process_end, &process->process);
+    table__free(&process->threads, free);
+    table__free(&process->regions, NULL);
+    free(process->process.command);
+    free(process);
+}
+
+static int compare_pids(const void *a, const void *b)
+{
+    return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+void nesting__finish(struct nesting *nesting, uint64_t now_ns)
+{
+    VEC(uint32_t) pids = {0};
+    table_each (slot, &nesting->processes)
+        vec_push(&pids, (uint32_t)slot->a);
+    vec_sort(&pids, compare_pids);
+    vec_each (pid, &pids)
+        nesting__end_process(nesting, *pid, CALL_IN_FLIGHT, now_ns);
+    vec_free(&pids);
+    table__free(&nesting->processes, NULL);
+    table__free(&nesting->open, NULL);
+    for (struct open_call *open; (open = nesting->spare);) {
+        nesting->spare = open->next_root;
+        buffer__free(&open->entry);
+        free(open);
+    }
+}

@@ -1,0 +1,37 @@
+/* Pairs entries with exits by sequence number, nests calls by stack pointer, and ends those that
+ * were left without a return. */
+#pragma once
+
+#include "base/table.h"
+#include "trace/audience.h"
+
+struct nesting {
+    struct audience *audience;
+    unsigned counter_count;
+    unsigned argument_registers;
+    uint64_t origin_ns;
+    uint64_t late_exits; /* of calls that had been taken for unwound */
+
+    struct table processes; /* by pid */
+    struct table open;      /* by sequence number */
+    struct open_call *spare;
+};
+
+static inline uint64_t nesting__time(const struct nesting *nesting, uint64_t monotonic_ns)
+{
+    return monotonic_ns > nesting->origin_ns ? monotonic_ns - nesting->origin_ns : 0;
+}
+
+/* Made on first use. */
+struct process *nesting__process(struct nesting *nesting, uint32_t pid);
+
+/* These two return false for a record that is malformed or over a limit. */
+bool nesting__enter(struct nesting *nesting, const struct gt_entry *entry, const struct probe *probe);
+bool nesting__exit(struct nesting *nesting, const struct gt_exit *exit);
+void nesting__lose_exit(struct nesting *nesting, uint64_t sequence);
+void nesting__call_left(struct nesting *nesting, uint64_t sequence);
+void nesting__end_thread(struct nesting *nesting, uint32_t pid, uint32_t tid);
+/* Its open calls end as `end`. */
+void nesting__end_process(struct nesting *nesting, uint32_t pid, enum call_end end, uint64_t now_ns);
+/* Ends every process, with its open calls in flight. */
+void nesting__finish(struct nesting *nesting, uint64_t now_ns);

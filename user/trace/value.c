@@ -1,0 +1,337 @@
+#include "trace/value.h"
+
+#include <math.h>
+#include <stdio.h>
+
+static const struct api_type address_type = {.name = "address", .kind = API_ADDRESS, .size = 8};
+
+static struct value from_read(struct value value, const struct gt_read_result *read)
+{
+    value.form = read && read->status == GT_READ_NULL ? VALUE_NULL : VALUE_UNKNOWN;
+    if (read && (read->status == GT_READ_WHOLE || read->status == GT_READ_CUT)) {
+        value.form = VALUE_TEXT;
+        value.bytes = (const char *)(read + 1);
+        value.count = read->size;
+        value.is_cut = read->status == GT_READ_CUT;
+    }
+    return value;
+}
+
+static const struct gt_read_result *entry_read(const struct call *call, unsigned index)
+{
+    return index < call->data.entry_read_count ? call->data.entry_reads[index] : NULL;
+}
+
+static struct value as_array(struct value value, const struct api_type *element, size_t bytes)
+{
+    value.type = element;
+    value.form = element->kind == API_CHAR ? VALUE_TEXT : VALUE_ARRAY;
+    value.count = element->size ? bytes / element->size : 0;
+    if (value.form == VALUE_TEXT) {
+        size_t length = strnlen(value.bytes, bytes);
+        value.is_cut &= length == bytes;
+        value.count = length;
+    }
+    return value;
+}
+
+/* A string that was not read is shown as its address. */
+static struct value as_member_string(struct value value)
+{
+    const struct api_layout *layout = &value.call->probe->layout;
+    for (unsigned i = 0; i < layout->entry_read_count; i++) {
+        const struct api_read_target *target = &layout->entry_reads[i];
+        if (target->is_member && target->param == value.param &&
+            target->member_offset == value.offset)
+            return from_read(value, entry_read(value.call, i));
+    }
+    value.form = VALUE_SCALAR;
+    value.type = &address_type;
+    return value;
+}
+
+/* `value.bytes` holds all of `type`. */
+static struct value as_type(struct value value, const struct api_type *type)
+{
+    value.type = type;
+    value.is_cut = false;
+    switch (type->kind) {
+    case API_VOID:
+        value.form = VALUE_UNKNOWN;
+        return value;
+    case API_STRING:
+        return as_member_string(value);
+    case API_ARRAY:
+        return as_array(value, type->element, type->size);
+    default:
+        value.form = type->kind == API_STRUCT ? VALUE_STRUCT : VALUE_SCALAR;
+        return value;
+    }
+}
+
+static struct value from_words(struct value value, const struct api_type *type)
+{
+    const struct call *call = value.call;
+    unsigned word = call->probe->layout.param_words[value.param];
+    if (word == API_NO_WORD || word + (type->size + 7) / 8 > call->data.readable_words)
+        return value;
+    value.bytes = (const char *)&call->data.words[word];
+    return as_type(value, type);
+}
+
+/* All that was captured for the parameter, whatever its condition and lengths say. */
+static struct value captured_argument(const struct call *call, int index)
+{
+    const struct probe *probe = call->probe;
+    const struct api_param *param = &probe->function->params[index];
+    struct value value = {.type = param->type, .call = call, .param = index};
+    bool is_output = param->direction == API_OUT || param->direction == API_INOUT;
+    unsigned read = is_output ? probe->exit_read_of[index] : probe->entry_read_of[index];
+    if (read == NO_READ)
+        return from_words(value, param->direction == API_BY_VALUE ? param->type : &address_type);
+
+    /* Without its word, BPF read through a stale one. */
+    unsigned word = probe->layout.param_words[index];
+    if (word >= call->data.readable_words)
+        return value;
+    if (!call->data.words[word])
+        value.form = VALUE_NULL;
+    else if (!is_output)
+        value = from_read(value, entry_read(call, read));
+    else if (read < call->data.exit_read_count)
+        value = from_read(value, call->data.exit_reads[read]);
+    if (value.form != VALUE_TEXT ||
+        (param->type->kind == API_STRING && param->direction == API_BY_VALUE))
+        return value;
+    if (param->is_array)
+        return as_array(value, param->type, value.count);
+    if (value.count >= param->type->size)
+        return as_type(value, param->type);
+    value.form = VALUE_UNKNOWN;
+    return value;
+}
+
+/* A pointer that was not followed has the address's type instead of the parameter's. */
+static bool is_followed(const struct value *value)
+{
+    const struct api_param *param = &value->call->probe->function->params[value->param];
+    return value->type != &address_type || param->type->kind == API_STRING;
+}
+
+static struct value part_of(struct value whole, const struct api_reference *reference)
+{
+    if (whole.form == VALUE_UNKNOWN || whole.form == VALUE_NULL)
+        return whole;
+    if (reference->param != API_RETURN_VALUE && !is_followed(&whole))
+        return (struct value){.type = reference->type};
+    if (reference->is_whole_array || (whole.form == VALUE_TEXT && whole.type->kind == API_STRING))
+        return whole;
+    bool is_run = whole.form == VALUE_ARRAY || whole.form == VALUE_TEXT;
+    if ((size_t)reference->offset + reference->type->size >
+        (is_run ? whole.count : 1) * whole.type->size)
+        return (struct value){.type = reference->type};
+    whole.bytes += reference->offset;
+    whole.offset = reference->offset;
+    return as_type(whole, reference->type);
+}
+
+static bool store_bits(const struct value *value, uint64_t *bits)
+{
+    *bits = value->form == VALUE_SCALAR ? (uint64_t)value__integer(value) : 0;
+    return value->form == VALUE_SCALAR;
+}
+
+/* Conditions are not applied here, so they cannot depend on each other in a circle. */
+static bool read_captured(const void *call, const struct api_reference *reference, uint64_t *bits)
+{
+    struct value value = part_of(reference->param == API_RETURN_VALUE
+                                     ? call__result(call)
+                                     : captured_argument(call, reference->param),
+                                 reference);
+    return store_bits(&value, bits);
+}
+
+static void limit_count(struct value *run, int count_param)
+{
+    if (count_param == API_NO_PARAM)
+        return;
+    struct value count = captured_argument(run->call, count_param);
+    if (count.form != VALUE_SCALAR || !is_followed(&count))
+        return;
+    int64_t limit = value__integer(&count);
+    if (limit < 0 && count.type->is_signed)
+        limit = 0;
+    if ((uint64_t)limit <= run->count) {
+        run->count = (size_t)limit;
+        run->is_cut = false;
+    }
+}
+
+struct value call__argument(const struct call *call, int index)
+{
+    const struct api_param *param = &call->probe->function->params[index];
+    if (param->condition &&
+        !api_formula__holds(param->condition, &(struct api_reader){read_captured, call}, false))
+        return from_words((struct value){.type = &address_type, .call = call, .param = index},
+                          &address_type);
+    struct value value = captured_argument(call, index);
+    if (param->is_array && (value.form == VALUE_ARRAY || value.form == VALUE_TEXT)) {
+        limit_count(&value, param->length_param);
+        limit_count(&value, param->filled_param);
+    }
+    return value;
+}
+
+struct value call__result(const struct call *call)
+{
+    const struct api_type *type = call->probe->function->returns;
+    struct value value = {.type = type, .call = call, .param = API_RETURN_VALUE};
+    /* Floats and most structs come back somewhere else than in the one register that was read. */
+    if (call->end != CALL_RETURNED || (!api_type__is_integral(type) && type->kind != API_STRING))
+        return value;
+    value.bytes = (const char *)&call->data.result;
+    return as_type(value, type);
+}
+
+struct value call__reference(const struct call *call, const struct api_reference *reference)
+{
+    return part_of(reference->param == API_RETURN_VALUE ? call__result(call)
+                                                        : call__argument(call, reference->param),
+                   reference);
+}
+
+static bool read_reference(const void *call, const struct api_reference *reference, uint64_t *bits)
+{
+    struct value value = call__reference(call, reference);
+    return store_bits(&value, bits);
+}
+
+struct api_reader call__reader(const struct call *call)
+{
+    return (struct api_reader){read_reference, call};
+}
+
+struct value call__status(const struct call *call)
+{
+    const struct api_status *status = &call->probe->function->status;
+    if (status->source == API_STATUS_RETURNED)
+        return call__result(call);
+    if (status->source == API_STATUS_IN_PARAM) {
+        struct value value = call__argument(call, status->param);
+        if (is_followed(&value))
+            return value;
+    }
+    return (struct value){0};
+}
+
+bool call__has_failed(const struct call *call)
+{
+    const struct api_status *status = &call->probe->function->status;
+    if (call->end != CALL_RETURNED)
+        return false;
+    struct value value = call__status(call);
+    if (value.form != VALUE_SCALAR)
+        return status->null_is_failure && !call->data.result;
+    int64_t code = value__integer(&value);
+    for (size_t i = 0; i < status->success_count; i++)
+        if (status->successes[i] == code)
+            return false;
+    return true;
+}
+
+struct value value__element(const struct value *array, size_t index)
+{
+    struct value element = *array;
+    element.bytes += index * array->type->size;
+    element.offset += (uint32_t)(index * array->type->size);
+    return as_type(element, array->type);
+}
+
+struct value value__field(const struct value *structure, size_t index)
+{
+    const struct api_field *field = &structure->type->fields[index];
+    struct value member = *structure;
+    member.bytes += field->offset;
+    member.offset += field->offset;
+    return as_type(member, field->type);
+}
+
+int64_t value__integer(const struct value *scalar)
+{
+    uint64_t bits = 0;
+    if (scalar->type->size == sizeof(bits))
+        memcpy(&bits, scalar->bytes, sizeof(bits));
+    else if (scalar->type->size == sizeof(uint32_t))
+        memcpy(&bits, scalar->bytes, sizeof(uint32_t));
+    else if (scalar->type->size < sizeof(bits))
+        memcpy(&bits, scalar->bytes, scalar->type->size);
+    return api_type__extend(scalar->type, bits);
+}
+
+double value__float(const struct value *scalar)
+{
+    union {
+        float single;
+        double twice;
+    } number;
+    memcpy(&number, scalar->bytes, scalar->type->size == sizeof(float) ? 4 : 8);
+    return scalar->type->size == sizeof(float) ? number.single : number.twice;
+}
+
+/* With the fewest digits that read back as the same number. */
+static bool spell_float(const struct value *scalar, struct buffer *out)
+{
+    double number = value__float(scalar);
+    bool is_single = scalar->type->size == sizeof(float);
+    char text[32];
+    for (int digits = is_single ? 6 : 15; digits <= 17; digits++) {
+        snprintf(text, sizeof(text), "%.*g", digits, number);
+        if (is_single ? strtof(text, NULL) == (float)number : strtod(text, NULL) == number)
+            break;
+    }
+    buffer__text(out, text);
+    return isfinite(number);
+}
+
+static void spell_flags(const struct api_type *type, uint64_t bits, struct buffer *out)
+{
+    size_t start = out->size;
+    for (size_t i = 0; i < type->constant_count && bits; i++) {
+        uint64_t flag = (uint64_t)type->constants[i].value;
+        if (!flag || (bits & flag) != flag)
+            continue;
+        buffer__text(out, out->size > start ? "|" : "");
+        buffer__text(out, type->constants[i].name);
+        bits &= ~flag;
+    }
+    if (bits) {
+        buffer__text(out, out->size > start ? "|" : "");
+        buffer__hex(out, bits);
+    } else if (out->size == start) {
+        buffer__char(out, '0');
+    }
+}
+
+bool value__spell(const struct value *scalar, struct buffer *out)
+{
+    const struct api_type *type = scalar->type;
+    if (type->kind == API_FLOAT)
+        return spell_float(scalar, out);
+    int64_t number = value__integer(scalar);
+    const char *name = type->constant_count ? api_type__constant_name(type, number) : NULL;
+    if (name)
+        buffer__text(out, name);
+    else if (type->kind == API_FLAGS)
+        spell_flags(type, (uint64_t)number, out);
+    else if (type->kind == API_ADDRESS || type->kind == API_HANDLE)
+        buffer__hex(out, (uint64_t)number);
+    else if (type->kind == API_CHAR)
+        buffer__char(out, (char)number);
+    else if (type->kind == API_BOOL)
+        buffer__text(out, number ? "true" : "false");
+    else if (type->is_signed)
+        buffer__signed(out, number);
+    else
+        buffer__unsigned(out, (uint64_t)number);
+    return !name && (type->kind == API_INT || type->kind == API_ENUM || type->kind == API_BOOL);
+}

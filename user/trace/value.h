@@ -1,0 +1,46 @@
+/* A call's arguments and result, decoded on demand from the captured bytes. */
+#pragma once
+
+#include "trace/call.h"
+
+enum value_form {
+    VALUE_UNKNOWN, /* unreadable, in a floating-point register, or an output not yet written */
+    VALUE_NULL,    /* a pointer to it was NULL */
+    VALUE_SCALAR,
+    VALUE_TEXT,  /* `count` bytes, from the target */
+    VALUE_ARRAY, /* `count` elements of `type` */
+    VALUE_STRUCT,
+};
+
+/* Valid for as long as its call's data is. */
+struct value {
+    enum value_form form;
+    const struct api_type *type;
+    const char *bytes;
+    size_t count;
+    bool is_cut; /* there was more than was captured */
+    /* Where it lies, for finding the strings that a struct's members point to. */
+    const struct call *call;
+    int param;
+    uint32_t offset;
+};
+
+struct value call__argument(const struct call *call, int param);
+/* Unknown if the call has not returned, or returns nothing. */
+struct value call__result(const struct call *call);
+/* The result or the output that says whether it failed; unknown if it has none. */
+struct value call__status(const struct call *call);
+bool call__has_failed(const struct call *call);
+/* For evaluating a description's formulas on the call. */
+struct api_reader call__reader(const struct call *call);
+/* The part of an argument that a formula names. */
+struct value call__reference(const struct call *call, const struct api_reference *reference);
+
+struct value value__element(const struct value *array, size_t index);
+struct value value__field(const struct value *structure, size_t index);
+/* Of a scalar that is not a float. */
+int64_t value__integer(const struct value *scalar);
+double value__float(const struct value *scalar);
+/* Appends a scalar as a word: 12, 0x7f00, true, CL_SUCCESS, A|B|0x40. Returns whether it is a
+ * number or a boolean in JSON too. A character is not escaped. */
+bool value__spell(const struct value *scalar, struct buffer *out);
