@@ -59,8 +59,8 @@ static __always_inline void classify_stack(struct task_struct *task, struct ente
     if (!bpf_find_vma(task, sp, classify_mapping, call, 0))
         return;
     /* Another thread is changing the mappings. */
-    call->is_own_stack = !thread->stack_high ||
-                         (thread->stack_grows && thread->stack_high - sp < USUAL_STACK_BYTES);
+    call->is_own_stack =
+        !thread->stack_high || (thread->stack_grows && thread->stack_high - sp < USUAL_STACK_BYTES);
     call->above = call->is_own_stack ? 0 : USUAL_STACK_BYTES;
 }
 

@@ -131,12 +131,12 @@ struct {
     __uint(value_size, sizeof(__u32));
 } gputrace_events SEC(".maps");
 
-#define COUNT_LOSS(field)                                                       \
-    do {                                                                        \
-        __u32 zero = 0;                                                         \
+#define COUNT_LOSS(field)                                                        \
+    do {                                                                         \
+        __u32 zero = 0;                                                          \
         struct gt_losses *losses = bpf_map_lookup_elem(&gputrace_losses, &zero); \
-        if (losses)                                                             \
-            __sync_fetch_and_add(&losses->field, 1);                            \
+        if (losses)                                                              \
+            __sync_fetch_and_add(&losses->field, 1);                             \
     } while (0)
 
 /* Hides a value's history from the compiler, so that a bounds check on it reaches the verifier. */

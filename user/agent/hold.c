@@ -1,6 +1,6 @@
 /* An LD_AUDIT library that holds a process between mapping a library and running its constructors,
- * until the tracer has put its probes on. It uses no libc, so it loads no second copy of one, and it
- * hooks no symbol, so it is on no call's path. */
+ * until the tracer has put its probes on. It uses no libc, so it loads no second copy of one, and
+ * it hooks no symbol, so it is on no call's path. */
 #include <errno.h>
 #include <fcntl.h>
 #include <link.h>
@@ -102,7 +102,8 @@ static bool wait_for_tracer(void)
 }
 
 /* link.h fixes these parameters. */
-/* NOLINTBEGIN(readability-non-const-parameter,readability-inconsistent-declaration-parameter-name) */
+/* NOLINTBEGIN(readability-non-const-parameter,readability-inconsistent-declaration-parameter-name)
+ */
 unsigned la_version(unsigned version)
 {
     /* Nothing here differs between versions. */

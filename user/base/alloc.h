@@ -36,9 +36,9 @@ void *vec__grow(void *items, size_t count, size_t *capacity, size_t item_size)
     } while (0)
 
 /* `item` points to each item in turn. */
-#define vec_each(item, vec)                                                                        \
-    for (__typeof__(*(vec)->items) *item = (vec)->items; item && item < (vec)->items + (vec)->count; \
-         item++)
+#define vec_each(item, vec)                              \
+    for (__typeof__(*(vec)->items) *item = (vec)->items; \
+         item && item < (vec)->items + (vec)->count; item++)
 
 #define vec_sort(vec, compare)                                                 \
     do {                                                                       \

@@ -21,7 +21,7 @@ bool units__parse_size(const char *text, uint64_t *bytes);
 struct short_text units__time(uint64_t ns);       /* 88.0us */
 struct short_text units__size(uint64_t bytes);    /* 16 KiB */
 struct short_text units__rounded(uint64_t count); /* 251k */
-struct short_text units__plain(uint64_t count); /* 2412 */
+struct short_text units__plain(uint64_t count);   /* 2412 */
 struct short_text units__grouped(uint64_t count); /* 2,412 */
 
 static inline const char *plural(uint64_t count)

@@ -25,7 +25,8 @@ static int link_program(struct session *session, struct attachment *attachment,
     snprintf(path, sizeof(path), "/proc/self/fd/%d", attachment->image->fd);
     struct uprobe_request request = {program_fd, path,    filter, program == PROGRAM_KERNEL_RETURN,
                                      offsets,    cookies, count};
-    int result = links__attach(&request, session->features.uprobe_multi, &attachment->links, refused);
+    int result =
+        links__attach(&request, session->features.uprobe_multi, &attachment->links, refused);
     free(offsets);
     return result;
 }

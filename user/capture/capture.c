@@ -216,7 +216,7 @@ static int attach(struct capture *capture, const struct capture_inputs *inputs, 
     watcher__init(&capture->watcher, &capture->session);
     ring__wake_on(capture->ring, capture->watcher.finished_fd);
     post_start(capture);
-    int result = inputs->launch               ? attach_to_command(capture, inputs, error)
+    int result = inputs->launch                 ? attach_to_command(capture, inputs, error)
                  : inputs->settings->pids.count ? attach_to_running(capture, error)
                                                 : attach_to_everyone(capture, error);
     if (!result)
@@ -240,8 +240,8 @@ int capture__start(struct capture **started, const struct capture_inputs *inputs
     session->rules = (struct selection_rules){
         .filter = &settings->filter,
         .returns = settings->returns,
-        .trusts_only_builtins = !invoker->is_root &&
-                                (!settings->no_children || capture_settings__trace_everyone(settings)),
+        .trusts_only_builtins = !invoker->is_root && (!settings->no_children ||
+                                                      capture_settings__trace_everyone(settings)),
         .matched_globs = &capture->matched_globs,
     };
     outbox__init(&session->outbox);

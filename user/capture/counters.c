@@ -10,8 +10,14 @@
 
 #include "base/diag.h"
 
-#define HARDWARE(name, config) {name, PERF_TYPE_HARDWARE, PERF_COUNT_HW_##config}
-#define SOFTWARE(name, config) {name, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##config}
+#define HARDWARE(name, config)                           \
+    {                                                    \
+        name, PERF_TYPE_HARDWARE, PERF_COUNT_HW_##config \
+    }
+#define SOFTWARE(name, config)                           \
+    {                                                    \
+        name, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##config \
+    }
 
 static const struct {
     const char *name;

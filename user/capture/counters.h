@@ -4,8 +4,8 @@
 #include <linux/perf_event.h>
 
 #include "abi.h"
-#include "capture/links.h"
 #include "base/error.h"
+#include "capture/links.h"
 
 struct counter {
     char *name; /* as the user spelled it */

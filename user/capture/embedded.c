@@ -12,9 +12,9 @@
 #include "base/buffer.h"
 #include "base/table.h"
 
-#define EMBED(name)                                                                      \
+#define EMBED(name)                                                                       \
     __asm__(".pushsection .rodata\n" #name "_start: .incbin \"" EMBEDDED_FOLDER "/" #name \
-            ".so\"\n" #name "_end:\n.popsection");                                       \
+            ".so\"\n" #name "_end:\n.popsection");                                        \
     extern const char name##_start[] __attribute__((visibility("hidden"))),               \
         name##_end[] __attribute__((visibility("hidden")))
 

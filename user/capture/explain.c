@@ -84,10 +84,9 @@ static void note_counters(struct outbox *outbox, const struct counter_set *count
     if (!counters->fallback_reason)
         return;
     if (counters->count == 2)
-        outbox__note(outbox, "counters", 0,
-                     "no hardware counters (%s); using the software events %s and %s",
-                     counters->fallback_reason, counters->counters[0].name,
-                     counters->counters[1].name);
+        outbox__note(
+            outbox, "counters", 0, "no hardware counters (%s); using the software events %s and %s",
+            counters->fallback_reason, counters->counters[0].name, counters->counters[1].name);
     else
         outbox__note(outbox, "counters", 0, "no counters (%s)", counters->fallback_reason);
 }
@@ -145,9 +144,10 @@ static void explain_empty(struct watcher *watcher)
     struct outbox *outbox = &watcher->session->outbox;
     struct totals totals = count_probes(watcher);
     if (!totals.files && watcher->session->choice.detects)
-        outbox__note(outbox, "info", 0,
-                     "no calls: no known GPU or solver library was loaded (a stripped program hides "
-                     "a static one); --uprobe-lib traces any other library");
+        outbox__note(
+            outbox, "info", 0,
+            "no calls: no known GPU or solver library was loaded (a stripped program hides "
+            "a static one); --uprobe-lib traces any other library");
     else if (!totals.files)
         outbox__note(outbox, "info", 0, "no calls: nothing was probed");
     else if (!totals.functions)

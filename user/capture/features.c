@@ -41,7 +41,8 @@ static bool has_uprobe_multi(void)
     if (program < 0)
         return false;
     uint64_t offset = 0;
-    struct uprobe_request request = {.program = program, .path = "/", .offsets = &offset, .count = 1};
+    struct uprobe_request request = {
+        .program = program, .path = "/", .offsets = &offset, .count = 1};
     bool has_links = uprobe_multi__create(&request) == -EBADF;
     request.pid = -1;
     bool has_fix = uprobe_multi__create(&request) == -EINVAL;

@@ -36,7 +36,8 @@ static bool was_left(const struct gt_frame_key *key, const struct gt_frame *fram
 #endif
 
 /* Through the spill queue, so that it comes after the call's exit if it did just return. */
-static void report_left(struct programs *programs, const struct gt_frame_key *key, uint64_t sequence)
+static void report_left(struct programs *programs, const struct gt_frame_key *key,
+                        uint64_t sequence)
 {
     struct buffer record = {0};
     record__begin(&record, RECORD_CALL_LEFT, clock_ns(CLOCK_MONOTONIC), key->pid);

@@ -15,7 +15,8 @@ struct known_file {
 
 void images__init(struct images *images, struct session *session)
 {
-    *images = (struct images){.session = session, .watcher = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
+    *images =
+        (struct images){.session = session, .watcher = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
 }
 
 void images__free(struct images *images)

@@ -5,11 +5,20 @@
 
 #include "base/diag.h"
 #include "symbols/mappings.h"
+#include "symbols/regular_file.h"
 
 const char *base_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
+}
+
+int library_file__open(const char *path, struct error *error)
+{
+    int fd = regular_file__open(path);
+    return fd >= 0 ? fd
+                   : error__set(error, fd, "cannot read %s: %s; name an ELF library or executable",
+                                path, strerror(-fd));
 }
 
 static bool is_same_file(const char *path, const struct stat *status)

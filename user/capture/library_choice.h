@@ -43,4 +43,6 @@ bool library_choice__judge(struct library_choice *choice, struct elf_file *elf, 
 /* Fails for the first name that is neither on disk nor in any file judged so far. */
 int library_choice__check_found(const struct library_choice *choice, struct error *error);
 
+/* Returns a descriptor, never of a device or a FIFO. */
+int library_file__open(const char *path, struct error *error);
 const char *base_name(const char *path);

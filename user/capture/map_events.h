@@ -1,5 +1,6 @@
 /* The kernel's reports of new processes and new executable mappings, from perf_event. They come as
- * soon as a library is mapped, cover static programs and any libc, and need no probe in the target. */
+ * soon as a library is mapped, cover static programs and any libc, and need no probe in the target.
+ */
 #pragma once
 
 #include <stdint.h>

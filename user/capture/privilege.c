@@ -165,8 +165,8 @@ int invoker__become(const struct invoker *invoker)
     /* File capabilities need nothing: exec does not pass them on. */
     if (!invoker->used_sudo)
         return 0;
-    bool failed = setgroups(invoker->groups.count, invoker->groups.items) ||
-                  setgid(invoker->gid) || setuid(invoker->uid);
+    bool failed = setgroups(invoker->groups.count, invoker->groups.items) || setgid(invoker->gid) ||
+                  setuid(invoker->uid);
     return failed ? -errno : 0;
 }
 

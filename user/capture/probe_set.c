@@ -86,10 +86,11 @@ static void note_shortfalls(struct session *session, const struct image *image,
                      image->name, skipped.count, plural(skipped.count), skipped.example->name,
                      skipped.example->sites.refusal);
     if (unseen.count)
-        outbox__note(&session->outbox, "skipped", 0,
-                     "%s: no durations for %zu function%s, such as %s (%s); gputrace list shows all",
-                     image->name, unseen.count, plural(unseen.count), unseen.example->name,
-                     unseen.example->sites.returns_refusal);
+        outbox__note(
+            &session->outbox, "skipped", 0,
+            "%s: no durations for %zu function%s, such as %s (%s); gputrace list shows all",
+            image->name, unseen.count, plural(unseen.count), unseen.example->name,
+            unseen.example->sites.returns_refusal);
     if (aliased.count)
         outbox__note(&session->outbox, "info", 0,
                      "%s: %zu function%s with several names shown under one, such as %s for %.200s",

@@ -58,9 +58,9 @@ char *procfs__getenv(pid_t pid, const char *name)
 long procfs__rank(pid_t pid)
 {
     /* Innermost launcher first: torchrun and mpirun both run inside Slurm steps. */
-    static const char *const names[] = {"RANK",     "OMPI_COMM_WORLD_RANK", "PMIX_RANK",
-                                        "PMI_RANK", "MV2_COMM_WORLD_RANK",  "PALS_RANKID",
-                                        "ALPS_APP_PE", "FLUX_TASK_RANK",    "SLURM_PROCID"};
+    static const char *const names[] = {"RANK",        "OMPI_COMM_WORLD_RANK", "PMIX_RANK",
+                                        "PMI_RANK",    "MV2_COMM_WORLD_RANK",  "PALS_RANKID",
+                                        "ALPS_APP_PE", "FLUX_TASK_RANK",       "SLURM_PROCID"};
     struct buffer environment = {0};
     procfs__read(&environment, pid, "environ");
     long rank = -1;
@@ -102,8 +102,8 @@ bool procfs__peek(pid_t pid, uint64_t address, void *bytes, size_t size)
     snprintf(folder, sizeof(folder), "/proc/%d/task", pid);
     pid_list threads = {0};
     procfs__list(&threads, folder);
-    bool read = threads.count &&
-                peek_through(threads.items[threads.count - 1], address, bytes, size);
+    bool read =
+        threads.count && peek_through(threads.items[threads.count - 1], address, bytes, size);
     vec_free(&threads);
     return read;
 }

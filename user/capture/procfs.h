@@ -1,4 +1,5 @@
-/* Small facts about a process, from /proc. It may end at any moment, so each can come back empty. */
+/* Small facts about a process, from /proc. It may end at any moment, so each can come back empty.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -75,7 +75,7 @@ static int find_pid_namespace(struct gt_config *config, struct error *error)
         return error__set(error, -ENOTSUP,
                           "/proc does not show this PID namespace; mount its own, as "
                           "unshare --mount-proc does");
-    config->pid_namespace = (uint32_t)namespace.st_ino;
+    config->pid_namespace = (uint32_t) namespace.st_ino;
     config->tracer_pid = (uint32_t)getpid();
     return 0;
 }
@@ -121,9 +121,12 @@ int programs__map(const struct programs *programs, enum program_map map)
 {
     const struct gputrace *skeleton = programs->skeleton;
     const struct bpf_map *const all[] = {
-        [MAP_RING] = skeleton->maps.gputrace_ring,     [MAP_SPILL] = skeleton->maps.gputrace_spill,
-        [MAP_PLANS] = skeleton->maps.gputrace_plans,   [MAP_TRACED] = skeleton->maps.gputrace_traced,
-        [MAP_ENDED] = skeleton->maps.gputrace_ended,   [MAP_FRAMES] = skeleton->maps.gputrace_frames,
+        [MAP_RING] = skeleton->maps.gputrace_ring,
+        [MAP_SPILL] = skeleton->maps.gputrace_spill,
+        [MAP_PLANS] = skeleton->maps.gputrace_plans,
+        [MAP_TRACED] = skeleton->maps.gputrace_traced,
+        [MAP_ENDED] = skeleton->maps.gputrace_ended,
+        [MAP_FRAMES] = skeleton->maps.gputrace_frames,
         [MAP_EVENTS] = skeleton->maps.gputrace_events,
     };
     return bpf_map__fd(all[map]);

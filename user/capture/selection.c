@@ -163,12 +163,14 @@ int selection__make(struct selection *selection, struct elf_file *elf,
     int result = elf_file__functions(elf, &functions, &count, error);
     if (result)
         return result;
-    struct selecting state = {.elf = elf, .verdict = verdict, .rules = rules, .selection = selection};
+    struct selecting state = {
+        .elf = elf, .verdict = verdict, .rules = rules, .selection = selection};
     for (size_t i = 0; i < count; i++)
         consider(&state, &functions[i]);
     vec_sort(&state.candidates, by_offset_then_fame);
     vec_each (candidate, &state.candidates) {
-        if (candidate > state.candidates.items && candidate[-1].code.offset == candidate->code.offset)
+        if (candidate > state.candidates.items &&
+            candidate[-1].code.offset == candidate->code.offset)
             add_alias(&selection->functions.items[selection->functions.count - 1], candidate->name);
         else
             choose(&state, *candidate);

@@ -1,4 +1,5 @@
-/* Which functions of one file get probes, where, and with what plan. Tracing and `list` share it. */
+/* Which functions of one file get probes, where, and with what plan. Tracing and `list` share it.
+ */
 #pragma once
 
 #include "api/plan.h"

@@ -1,7 +1,6 @@
 #include "capture/targets.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -153,23 +152,11 @@ static int probe_file(struct targets *targets, struct target *target, int fd, co
     return result;
 }
 
-static int open_regular(const char *path)
-{
-    struct stat status;
-    if (stat(path, &status))
-        return -errno;
-    if (!S_ISREG(status.st_mode))
-        return S_ISDIR(status.st_mode) ? -EISDIR : -ENOEXEC;
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    return fd < 0 ? -errno : fd;
-}
-
 int targets__prepare_file(struct targets *targets, pid_t pid, const char *path, struct error *error)
 {
-    int fd = open_regular(path);
+    int fd = library_file__open(path, error);
     if (fd < 0)
-        return error__set(error, fd, "cannot read %s: %s; name a library or an executable", path,
-                          strerror(-fd));
+        return fd;
     struct attachment *attachment;
     return probe_file(targets, pid ? target_for(targets, pid) : NULL, fd, path, &attachment, error);
 }
@@ -182,7 +169,7 @@ static struct attachment *probe_lower_file(struct targets *targets, struct targe
     struct attachment *attachment = NULL;
     vec_each (path, &paths) {
         struct error unused;
-        int fd = attachment ? -1 : open_regular(*path);
+        int fd = attachment ? -1 : library_file__open(*path, &unused);
         if (fd >= 0)
             probe_file(targets, target, fd, mapping->path, &attachment, &unused);
         if (attachment && !attachment__reached(attachment, target->pid, mapping))

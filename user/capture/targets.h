@@ -35,7 +35,8 @@ void targets__free(struct targets *targets, fd_list *closing);
  * A failure does not stop the rest; with a NULL `error` it becomes a note. */
 int targets__scan(struct targets *targets, pid_t pid, uint64_t since_ns, struct error *error);
 /* Probes a file that the process (0: any) has not mapped yet, if it is to be probed. */
-int targets__prepare_file(struct targets *targets, pid_t pid, const char *path, struct error *error);
+int targets__prepare_file(struct targets *targets, pid_t pid, const char *path,
+                          struct error *error);
 struct target *targets__find(const struct targets *targets, pid_t pid);
 bool target__has_mapping_at(const struct target *target, uint64_t start);
 /* Forgets the processes that have ended. */

@@ -223,7 +223,14 @@ static void sweep(struct watcher *watcher, uint64_t now_ns)
 static void *watch(void *context)
 {
     struct watcher *watcher = context;
-    enum { STOP, HOLD, MAPS, CHANGES, FIRST, SOURCES };
+    enum {
+        STOP,
+        HOLD,
+        MAPS,
+        CHANGES,
+        FIRST,
+        SOURCES
+    };
     struct pollfd sources[SOURCES] = {
         [STOP] = {watcher->stop_fd, POLLIN, 0},
         [HOLD] = {watcher->hold.listener, POLLIN, 0},
@@ -267,7 +274,8 @@ int watcher__start(struct watcher *watcher, struct error *error)
     int failure = pthread_create(&watcher->thread, NULL, watch, watcher);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     watcher->is_running = !failure;
-    return failure ? error__set(error, -failure, "cannot start a thread: %s", strerror(failure)) : 0;
+    return failure ? error__set(error, -failure, "cannot start a thread: %s", strerror(failure))
+                   : 0;
 }
 
 void watcher__stop(struct watcher *watcher)

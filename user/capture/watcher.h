@@ -16,15 +16,15 @@ struct watcher {
     struct table left_frames;
     uint64_t polled_ns;
 
-    pid_t command;    /* the launched one, or 0 */
-    int first_pidfd;  /* of the command or the first process named, until it ends */
+    pid_t command;   /* the launched one, or 0 */
+    int first_pidfd; /* of the command or the first process named, until it ends */
     uint64_t command_ended_ns;
     bool has_announced_stragglers;
 
     pthread_t thread;
     bool is_running;
-    int stop_fd;     /* written to end the thread */
-    int finished_fd; /* written when `is_finished` is set */
+    int stop_fd;             /* written to end the thread */
+    int finished_fd;         /* written when `is_finished` is set */
     atomic_bool is_finished; /* nothing is left to trace */
 };
 

@@ -57,7 +57,8 @@ static void check_extras(struct buffer *out, const struct kernel_features *featu
     char *path;
     struct error error = {""};
     int result = embedded_library__install(EMBEDDED_HOLD, &path, &error);
-    prefer(out, "LD_AUDIT", !result, "a command's libraries are probed before they run", error.text);
+    prefer(out, "LD_AUDIT", !result, "a command's libraries are probed before they run",
+           error.text);
     free(path);
 }
 
@@ -67,7 +68,8 @@ static bool check_all(struct buffer *out)
     struct kernel_features features;
     if (!require(out, "privilege", privilege__check_for_tracing(&error), "may load BPF programs",
                  &error) ||
-        !require(out, "kernel", kernel_features__detect(&features, getenv("GPUTRACE_WITHOUT"), &error),
+        !require(out, "kernel",
+                 kernel_features__detect(&features, getenv("GPUTRACE_WITHOUT"), &error),
                  "has BTF and uprobes", &error))
         return false;
     struct programs *programs = NULL;

@@ -10,7 +10,6 @@
 #include "cli/commands.h"
 #include "output/grid.h"
 #include "symbols/mappings.h"
-#include "symbols/regular_file.h"
 
 struct listing {
     struct library_choice choice;
@@ -203,8 +202,9 @@ static int list_targets(struct listing *listing, const struct invocation *invoca
                         struct error *error)
 {
     const struct capture_settings *settings = &invocation->options.capture;
-    int result = library_choice__init(&listing->choice, settings, invocation->catalog,
-                                      invoker__getenv(&invocation->invoker, "LD_LIBRARY_PATH"), error);
+    int result =
+        library_choice__init(&listing->choice, settings, invocation->catalog,
+                             invoker__getenv(&invocation->invoker, "LD_LIBRARY_PATH"), error);
     vec_each (pid, &settings->pids)
         if (!result)
             result = list_process(listing, *pid, error);
@@ -217,7 +217,8 @@ static int list_targets(struct listing *listing, const struct invocation *invoca
         diag("no known GPU or solver library is loaded; --uprobe-lib lists any other");
     else if (glob && !listing->functions)
         return error__set(error, -ENOENT,
-                          "-f '%s' matches no function; --detail 3 without it shows their names", glob);
+                          "-f '%s' matches no function; --detail 3 without it shows their names",
+                          glob);
     else if (glob)
         diag("-f '%s' matches no function", glob);
     return 0;
@@ -244,7 +245,8 @@ static void list_descriptions(struct listing *listing, const struct api_catalog 
 int command__list(const struct invocation *invocation)
 {
     const struct options *options = &invocation->options;
-    struct listing listing = {.is_json = options->format && !strcmp(options->format->name, "jsonl")};
+    struct listing listing = {.is_json =
+                                  options->format && !strcmp(options->format->name, "jsonl")};
     listing.rules = (struct selection_rules){.filter = &options->capture.filter,
                                              .returns = options->capture.returns,
                                              .matched_globs = &listing.matched_globs};

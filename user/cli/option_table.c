@@ -178,9 +178,10 @@ static int take_output(struct options *options, const char *value, struct error 
     if (value[length] == ':') {
         request = (struct output_request){output_format__find(value, length), value + length + 1};
         if (!request.format)
-            return error__set(error, -EINVAL,
-                              "'%.*s' is no format (see --help); for a file of that name, put ./ first",
-                              (int)length, value);
+            return error__set(
+                error, -EINVAL,
+                "'%.*s' is no format (see --help); for a file of that name, put ./ first",
+                (int)length, value);
     }
     vec_push(&options->outputs, request);
     return *request.path ? 0 : error__set(error, -EINVAL, "give a file, or - for stdout");
@@ -194,13 +195,13 @@ static int take_recording(struct options *options, const char *value, struct err
     return 0;
 }
 
-#define SWITCH(name, field, setting)                                                      \
+#define SWITCH(name, field, setting)                                                        \
     static int take_##name(struct options *options, const char *value, struct error *error) \
-    {                                                                                     \
-        (void)value;                                                                      \
-        (void)error;                                                                      \
-        options->field = setting;                                                         \
-        return 0;                                                                         \
+    {                                                                                       \
+        (void)value;                                                                        \
+        (void)error;                                                                        \
+        options->field = setting;                                                           \
+        return 0;                                                                           \
     }
 
 SWITCH(errors, shown.errors_only, true)

@@ -4,8 +4,8 @@
 #include "cli/options.h"
 
 struct option_spec {
-    const char *name; /* without dashes */
-    char letter;      /* 0 if it has none */
+    const char *name;  /* without dashes */
+    char letter;       /* 0 if it has none */
     const char *value; /* what --help calls its value; NULL if it takes none */
     unsigned commands; /* bit N: it applies to enum command N */
     /* On failure the error says what is expected; the caller adds the option and the value. */

@@ -33,7 +33,8 @@ static void make_tables(struct getopt_tables *tables, enum command command)
     for (const struct option_spec *spec = option_table; spec->name; spec++) {
         if (spec->letter)
             buffer__printf(&tables->letters, "%c%s", spec->letter, spec->value ? ":" : "");
-        vec_push(&tables->names, (struct option){spec->name, spec->value != NULL, NULL, code_of(spec)});
+        vec_push(&tables->names,
+                 (struct option){spec->name, spec->value != NULL, NULL, code_of(spec)});
     }
     vec_push(&tables->names, (struct option){0});
 }

@@ -66,7 +66,9 @@ static int add_destination(struct pipeline *pipeline, const struct output_format
     struct destination made = {.format = format, .is_file = path && strcmp(path, "-") != 0};
     made.writer = (struct writer){
         .fd = path ? STDOUT_FILENO : STDERR_FILENO,
-        .name = made.is_file ? path : path ? "standard output" : "standard error",
+        .name = made.is_file ? path
+                : path       ? "standard output"
+                             : "standard error",
     };
     int result = made.is_file ? open_file(&pipeline->invocation->invoker, &made, error) : 0;
     if (result)

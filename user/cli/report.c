@@ -32,7 +32,8 @@ static void warn_of_unmatched(const struct probes *probes, const char *option,
     vec_each (glob, globs) {
         bool matches = false;
         vec_each (probe, &probes->by_id)
-            matches = matches || function_filter__glob_matches(*glob, (*probe)->name, (*probe)->symbol);
+            matches =
+                matches || function_filter__glob_matches(*glob, (*probe)->name, (*probe)->symbol);
         if (!matches)
             diag("%s '%s' matches no function in the recording; report -c shows those that were "
                  "called",

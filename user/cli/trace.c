@@ -65,7 +65,8 @@ static void follow(struct capture *capture, struct pipeline *pipeline, uint64_t 
             (interrupted_ns && now_ns >= interrupted_ns + (running_command ? COMMAND_GRACE_NS : 0)))
             return;
         uint64_t left_ms = (deadline_ns - now_ns) / NS_PER_MS + 1;
-        if (!capture__read(capture, left_ms < ROUND_MS ? (int)left_ms : ROUND_MS) || !pipeline__flush(pipeline))
+        if (!capture__read(capture, left_ms < ROUND_MS ? (int)left_ms : ROUND_MS) ||
+            !pipeline__flush(pipeline))
             return;
     }
 }
@@ -81,7 +82,8 @@ static int await_command(pid_t pid, int own_status)
     return status ? status : own_status;
 }
 
-static int run(const struct invocation *invocation, struct pipeline *pipeline, struct launch *launch)
+static int run(const struct invocation *invocation, struct pipeline *pipeline,
+               struct launch *launch)
 {
     struct capture_inputs inputs = {&invocation->options.capture,
                                     &invocation->invoker,

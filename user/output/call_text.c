@@ -135,8 +135,8 @@ static void add_argument(const struct speller *speller, const struct call *call,
     /* Rounding would make different sizes look the same. */
     bool is_round = param->is_byte_count && value.form == VALUE_SCALAR &&
                     value.type->kind == API_INT && value__integer(&value) > 0;
-    struct short_text size = is_round ? units__size((uint64_t)value__integer(&value))
-                                      : (struct short_text){""};
+    struct short_text size =
+        is_round ? units__size((uint64_t)value__integer(&value)) : (struct short_text){""};
     uint64_t read_back;
     if (is_round && units__parse_size(size.text, &read_back) &&
         read_back == (uint64_t)value__integer(&value)) {
@@ -171,8 +171,8 @@ static void add_result(const struct speller *speller, const struct call *call)
     struct value result = call__result(call);
     bool is_status = status->source == API_STATUS_RETURNED && result.form == VALUE_SCALAR;
     /* Plain success goes without saying; "not ready" does not. */
-    bool is_plain = is_status && status->success_count &&
-                    value__integer(&result) == status->successes[0];
+    bool is_plain =
+        is_status && status->success_count && value__integer(&result) == status->successes[0];
     if (result.type->kind != API_VOID && !is_plain) {
         buffer__text(speller->out, " = ");
         add_value(speller, &result);

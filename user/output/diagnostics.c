@@ -23,7 +23,8 @@ static void note(struct observer *observer, const struct trace_note *note)
 {
     struct diagnostics *diagnostics = (void *)observer;
     diagnostics->windows += !strcmp(note->kind, "window");
-    if (diagnostics->is_replay && (!strcmp(note->kind, "attached") || !strcmp(note->kind, "counters")))
+    if (diagnostics->is_replay &&
+        (!strcmp(note->kind, "attached") || !strcmp(note->kind, "counters")))
         return;
     if (note->pid && ++diagnostics->notes_on_processes > MAX_NOTES_ON_PROCESSES)
         return;
@@ -41,7 +42,8 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
     if (totals->is_truncated)
         diag("the recording is truncated: it was cut short, and ends at its last whole chunk");
     if (!totals->calls && totals->filtered_calls)
-        diag("no calls to show: the filters hid all %s", units__grouped(totals->filtered_calls).text);
+        diag("no calls to show: the filters hid all %s",
+             units__grouped(totals->filtered_calls).text);
 
     struct buffer line = {0};
     buffer__printf(&line, "%s call%s, %s lost", units__grouped(totals->calls).text,

@@ -6,7 +6,11 @@
 #include <stdbool.h>
 
 struct grid {
-    VEC(struct grid_column { size_t width; bool is_left; }) columns;
+    VEC(struct grid_column {
+        size_t width;
+        bool is_left;
+    })
+    columns;
     VEC(char *) cells; /* row by row; the first row holds the titles */
 };
 

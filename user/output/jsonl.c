@@ -99,7 +99,8 @@ static void add_arguments(struct jsonl *jsonl, const struct call *call)
     }
     buffer__char(out, '}');
     for (uint64_t rest = cut; rest; rest &= rest - 1)
-        add_string(out, rest == cut ? ",\"cut\":[" : ",", function->params[__builtin_ctzll(rest)].name);
+        add_string(out, rest == cut ? ",\"cut\":[" : ",",
+                   function->params[__builtin_ctzll(rest)].name);
     buffer__text(out, cut ? "]" : "");
 }
 
@@ -197,8 +198,12 @@ static void release(struct observer *observer)
 
 void jsonl__add(struct audience *audience, const struct output_settings *settings)
 {
-    static const struct observer_ops ops = {
-        .start = start, .leave = leave, .note = note, .loss = loss, .finish = finish, .free = release};
+    static const struct observer_ops ops = {.start = start,
+                                            .leave = leave,
+                                            .note = note,
+                                            .loss = loss,
+                                            .finish = finish,
+                                            .free = release};
     struct jsonl jsonl = {.observer = {&ops}, .writer = settings->writer};
     vec_push(&audience->observers, xmemdup(&jsonl, sizeof(jsonl)));
 }

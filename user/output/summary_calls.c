@@ -81,7 +81,8 @@ static void add_bars(struct grid *grid, const struct histogram *durations)
     uint64_t below = 0, limit = 1000;
     for (int i = 0; i < BARS && durations->count; i++, limit *= 10) {
         uint64_t upto = i + 1 < BARS ? histogram__count_below(durations, limit) : durations->count;
-        buffer__text(&bars, heights[((upto - below) * 8 + durations->count - 1) / durations->count]);
+        buffer__text(&bars,
+                     heights[((upto - below) * 8 + durations->count - 1) / durations->count]);
         below = upto;
     }
     grid__cell(grid, buffer__string(&bars));
@@ -108,7 +109,8 @@ static void add_row(const struct calls_section *section, struct grid *grid, cons
     add_bars(grid, durations);
     for (unsigned i = 0; i < section->columns.count; i++) {
         const uint64_t *counts = row->counted ? row->counters : NULL;
-        grid__cell(grid, timed ? counter_column__cell(&section->columns.columns[i], counts).text : "-");
+        grid__cell(grid,
+                   timed ? counter_column__cell(&section->columns.columns[i], counts).text : "-");
     }
 
     struct buffer remarks = {0};

@@ -20,7 +20,7 @@ struct tree {
     struct observer observer;
     struct tree_lines lines;
     struct handle_names handles;
-    struct table open; /* by call id, and only calls that have children or were announced */
+    struct table open;  /* by call id, and only calls that have children or were announced */
     struct table calls; /* all that are open, by id */
 };
 
@@ -208,7 +208,8 @@ static void release(struct observer *observer)
 {
     struct tree *tree = (void *)observer;
     table_each (slot, &tree->open)
-        for (struct line *line; (line = line_list__pop(&((struct open_node *)slot->value)->children));)
+        for (struct line *line;
+             (line = line_list__pop(&((struct open_node *)slot->value)->children));)
             tree_lines__discard(&tree->lines, line);
     table__free(&tree->open, free);
     table__free(&tree->calls, NULL);
@@ -219,7 +220,15 @@ static void release(struct observer *observer)
 
 void tree__add(struct audience *audience, const struct output_settings *settings)
 {
-    static const struct observer_ops ops = {.start = start, .enter = enter, .leave = leave, .process_end = process_end, .note = note, .loss = loss, .tick = tick, .finish = finish, .free = release};
+    static const struct observer_ops ops = {.start = start,
+                                            .enter = enter,
+                                            .leave = leave,
+                                            .process_end = process_end,
+                                            .note = note,
+                                            .loss = loss,
+                                            .tick = tick,
+                                            .finish = finish,
+                                            .free = release};
     struct tree tree = {.observer = {&ops}, .lines.settings = *settings};
     vec_push(&audience->observers, xmemdup(&tree, sizeof(tree)));
 }

@@ -114,7 +114,8 @@ static void print_heading(struct tree_lines *lines)
 {
     struct buffer *out = &lines->settings.writer->buffer;
     buffer__text(out, lines->settings.uses_colour ? "\33[1m" : "");
-    buffer__printf(out, "%-*s%*s %*s", TIME_WIDTH, "TIME", TID_WIDTH, "TID", CELL_WIDTH, "DURATION");
+    buffer__printf(out, "%-*s%*s %*s", TIME_WIDTH, "TIME", TID_WIDTH, "TID", CELL_WIDTH,
+                   "DURATION");
     for (unsigned i = 0; i < lines->columns.count; i++) {
         const struct counter_column *column = &lines->columns.columns[i];
         add_cell(out, column->title.text, counter_width(column));

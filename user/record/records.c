@@ -12,7 +12,8 @@ static size_t padded(size_t size)
 
 void record__begin(struct buffer *record, enum record_kind kind, uint64_t time_ns, uint32_t pid)
 {
-    struct gt_header header = {.size = sizeof(header), .kind = kind, .time_ns = time_ns, .pid = pid};
+    struct gt_header header = {
+        .size = sizeof(header), .kind = kind, .time_ns = time_ns, .pid = pid};
     record->size = 0;
     buffer__add(record, &header, sizeof(header));
 }

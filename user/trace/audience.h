@@ -44,7 +44,7 @@ struct observer {
         void (*tick)(struct observer *, uint64_t now_ns);
         void (*finish)(struct observer *, const struct trace_totals *);
         void (*free)(struct observer *);
-    } *ops;
+    } * ops;
 };
 
 struct call_filter {
@@ -64,11 +64,11 @@ struct audience {
     struct trace_totals totals;
 };
 
-#define audience__tell(audience, event, argument)            \
-    do {                                                     \
-        vec_each (each_, &(audience)->observers)             \
-            if ((*each_)->ops->event)                        \
-                (*each_)->ops->event(*each_, argument);      \
+#define audience__tell(audience, event, argument)       \
+    do {                                                \
+        vec_each (each_, &(audience)->observers)        \
+            if ((*each_)->ops->event)                   \
+                (*each_)->ops->event(*each_, argument); \
     } while (0)
 
 /* Frees the observers too. */

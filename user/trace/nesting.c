@@ -176,8 +176,8 @@ static bool is_tail_callee(const struct open_call *open, const struct gt_entry *
 static struct open_call *nearest_on_other_stack(const struct traced_process *process,
                                                 const struct gt_entry *entry)
 {
-    uint64_t reach = entry->stack_above < NEAREST_OTHER_STACK ? entry->stack_above
-                                                              : NEAREST_OTHER_STACK;
+    uint64_t reach =
+        entry->stack_above < NEAREST_OTHER_STACK ? entry->stack_above : NEAREST_OTHER_STACK;
     uint64_t region = entry->stack_pointer >> REGION_BITS;
     struct open_call *nearest = NULL;
     for (uint64_t step = 0; step < 2 && !nearest; step++) {
@@ -251,7 +251,8 @@ static struct open_call *copy_entry(struct nesting *nesting, const struct gt_ent
     size_t words_at = sizeof(*entry) + nesting->counter_count * sizeof(uint64_t);
     open->entry.size = 0;
     buffer__add(&open->entry, entry, entry->header.size);
-    if (!index_reads(&entry_of(open)->header, words_at + probe->layout.word_count * sizeof(uint64_t),
+    if (!index_reads(&entry_of(open)->header,
+                     words_at + probe->layout.word_count * sizeof(uint64_t),
                      probe->layout.entry_read_count, data->entry_reads, &data->entry_read_count))
         return NULL;
     data->words = (const void *)(open->entry.bytes + words_at);
@@ -264,7 +265,8 @@ static struct open_call *copy_entry(struct nesting *nesting, const struct gt_ent
     return open;
 }
 
-bool nesting__enter(struct nesting *nesting, const struct gt_entry *entry, const struct probe *probe)
+bool nesting__enter(struct nesting *nesting, const struct gt_entry *entry,
+                    const struct probe *probe)
 {
     if (nesting->open.count >= MAX_OPEN_CALLS || entry->header.size > 2 * GT_MAX_RECORD_BYTES ||
         table__get(&nesting->open, entry->sequence, 0))
@@ -304,14 +306,15 @@ bool nesting__enter(struct nesting *nesting, const struct gt_entry *entry, const
     return true;
 }
 
-static void measure(const struct nesting *nesting, struct open_call *open, const struct gt_exit *exit)
+static void measure(const struct nesting *nesting, struct open_call *open,
+                    const struct gt_exit *exit)
 {
     const struct gt_header *start = &entry_of(open)->header, *end = &exit->header;
     struct call *call = &open->call;
     call->data.result = exit->value;
     call->duration_ns = end->time_ns > start->time_ns ? end->time_ns - start->time_ns : 0;
-    call->has_counters =
-        start->tid == end->tid && start->counter_epoch && start->counter_epoch == end->counter_epoch;
+    call->has_counters = start->tid == end->tid && start->counter_epoch &&
+                         start->counter_epoch == end->counter_epoch;
     const uint64_t *before = (const void *)(entry_of(open) + 1), *after = (const void *)(exit + 1);
     for (unsigned i = 0; i < nesting->counter_count; i++)
         call->counters[i] = after[i] - before[i];

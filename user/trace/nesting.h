@@ -26,12 +26,14 @@ static inline uint64_t nesting__time(const struct nesting *nesting, uint64_t mon
 struct process *nesting__process(struct nesting *nesting, uint32_t pid);
 
 /* These two return false for a record that is malformed or over a limit. */
-bool nesting__enter(struct nesting *nesting, const struct gt_entry *entry, const struct probe *probe);
+bool nesting__enter(struct nesting *nesting, const struct gt_entry *entry,
+                    const struct probe *probe);
 bool nesting__exit(struct nesting *nesting, const struct gt_exit *exit);
 void nesting__lose_exit(struct nesting *nesting, uint64_t sequence);
 void nesting__call_left(struct nesting *nesting, uint64_t sequence);
 void nesting__end_thread(struct nesting *nesting, uint32_t pid, uint32_t tid);
 /* Its open calls end as `end`. */
-void nesting__end_process(struct nesting *nesting, uint32_t pid, enum call_end end, uint64_t now_ns);
+void nesting__end_process(struct nesting *nesting, uint32_t pid, enum call_end end,
+                          uint64_t now_ns);
 /* Ends every process, with its open calls in flight. */
 void nesting__finish(struct nesting *nesting, uint64_t now_ns);

@@ -13,14 +13,15 @@ int probes__add_library(struct probes *probes, const struct gt_header *record, s
     size_t size;
     const char *text = record__field(record, TAG_TEXT, 0, &size);
     probes->description_bytes += size;
-    if (probes->libraries.count >= MAX_LIBRARIES || probes->description_bytes > MAX_DESCRIPTION_BYTES)
+    if (probes->libraries.count >= MAX_LIBRARIES ||
+        probes->description_bytes > MAX_DESCRIPTION_BYTES)
         return error__set(error, -EBADMSG, "it has over %d descriptions or %zu MiB of them",
                           MAX_LIBRARIES, MAX_DESCRIPTION_BYTES >> 20);
     if (!probes->catalog)
         probes->catalog = api_catalog__new();
     struct api_library *library;
-    int result =
-        api_catalog__add_text(probes->catalog, "a description", text ? text : "", size, &library, error);
+    int result = api_catalog__add_text(probes->catalog, "a description", text ? text : "", size,
+                                       &library, error);
     if (!result)
         table__put(&probes->libraries, record__number(record, TAG_ID, 0), 0, library);
     return result;
@@ -54,7 +55,8 @@ static bool fit_function(struct probe *probe, const struct api_function *describ
     static const char *const names[] = {"arg0", "arg1", "arg2", "arg3",
                                         "arg4", "arg5", "arg6", "arg7"};
     size_t count = probe->layout.param_count;
-    if (!described || (described->is_raw ? count > ARRAY_SIZE(names) : count != described->param_count))
+    if (!described ||
+        (described->is_raw ? count > ARRAY_SIZE(names) : count != described->param_count))
         return false;
     probe->function = described;
     if (count == described->param_count)

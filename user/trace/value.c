@@ -144,10 +144,10 @@ static bool store_bits(const struct value *value, uint64_t *bits)
 /* Conditions are not applied here, so they cannot depend on each other in a circle. */
 static bool read_captured(const void *call, const struct api_reference *reference, uint64_t *bits)
 {
-    struct value value = part_of(reference->param == API_RETURN_VALUE
-                                     ? call__result(call)
-                                     : captured_argument(call, reference->param),
-                                 reference);
+    struct value value =
+        part_of(reference->param == API_RETURN_VALUE ? call__result(call)
+                                                     : captured_argument(call, reference->param),
+                reference);
     return store_bits(&value, bits);
 }
 
