@@ -17,10 +17,16 @@ static bool any_matches(const string_list *globs, const char *name, const char *
     return false;
 }
 
+bool function_filter__forbids(const struct function_filter *filter, const char *name,
+                              const char *symbol)
+{
+    return any_matches(&filter->never, name, symbol);
+}
+
 enum filter_verdict function_filter__judge(const struct function_filter *filter, const char *name,
                                            const char *symbol, const struct api_function *function)
 {
-    if (any_matches(&filter->never, name, symbol) ||
+    if (function_filter__forbids(filter, name, symbol) ||
         (filter->channels && !(filter->channels & 1U << function->channel)))
         return FILTER_EXCLUDES;
     if (filter->only.count)

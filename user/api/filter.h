@@ -22,5 +22,8 @@ enum filter_verdict {
 
 /* Globs are tried on both the name that is shown and the symbol. */
 bool function_filter__glob_matches(const char *glob, const char *name, const char *symbol);
+/* Whether -x names it. */
+bool function_filter__forbids(const struct function_filter *filter, const char *name,
+                              const char *symbol);
 enum filter_verdict function_filter__judge(const struct function_filter *filter, const char *name,
                                            const char *symbol, const struct api_function *function);

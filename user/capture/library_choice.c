@@ -165,7 +165,7 @@ static bool may_hold_any(const struct api_catalog *catalog, struct elf_file *elf
 bool library_choice__judge(struct library_choice *choice, struct elf_file *elf, const char *path,
                            const struct stat *status, struct file_verdict *verdict)
 {
-    *verdict = (struct file_verdict){0};
+    *verdict = (struct file_verdict){.soname = elf_file__soname(elf) ? elf_file__soname(elf) : ""};
     vec_each (named, &choice->named)
         if (names(named, path, elf_file__soname(elf), status))
             verdict->is_named = named->was_seen = true;

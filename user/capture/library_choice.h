@@ -34,6 +34,7 @@ bool library_choice__suggests(const struct library_choice *choice, const char *p
 
 struct file_verdict {
     bool is_named;
+    const char *soname;     /* or "" */
     library_list libraries; /* the described ones in it */
 };
 

@@ -36,6 +36,7 @@ static void define_probe(struct session *session, uint32_t probe, uint64_t libra
     record__add_text(&record, TAG_NAME, chosen->name);
     record__add_number(&record, TAG_RETURNS, chosen->plan.bpf.returns);
     record__add_number(&record, TAG_MAY_TAIL_CALL, chosen->sites.may_tail_call);
+    record__add_number(&record, TAG_HIDDEN, chosen->is_hidden);
     record__add(&record, TAG_LAYOUT, &chosen->plan.layout, sizeof(chosen->plan.layout));
     outbox__post(&session->outbox, &record);
 }
@@ -53,7 +54,7 @@ static void add_sites(struct probe_set *set, uint32_t probe, const struct chosen
         vec_each (offset, &chosen->sites.returns)
             if (!table__put(ret_sites, *offset, 0, set))
                 vec_push(&set->sites[PROGRAM_RET], (struct probe_site){*offset, probe});
-    set->functions++;
+    set->functions += !chosen->is_hidden;
 }
 
 struct shortfall {

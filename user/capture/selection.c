@@ -13,7 +13,26 @@ struct selecting {
     const struct selection_rules *rules;
     struct selection *selection;
     VEC(struct chosen_function) candidates;
+    uint32_t kept_roles;
 };
+
+#define ROLE(name) (1U << API_ROLE_##name)
+#define WORK_ROLES \
+    (ROLE(LAUNCH) | ROLE(COPY) | ROLE(FILL) | ROLE(SUBMIT) | ROLE(SOLVE) | ROLE(SYNC))
+
+/* The rarely called functions that name kernels and queues, and the ends of allocations. */
+static bool supports(const struct api_function *function, uint32_t kept_roles)
+{
+    uint32_t needed = 0;
+    if (kept_roles & ROLE(LAUNCH))
+        needed |= ROLE(NAME_KERNEL) | ROLE(SET_BLOCK);
+    if (kept_roles & WORK_ROLES)
+        needed |= ROLE(CREATE_QUEUE) | ROLE(CREATE_LIST) | ROLE(RESET_LIST) | ROLE(BEGIN_CAPTURE) |
+                  ROLE(END_CAPTURE) | ROLE(BIND_QUEUE);
+    if ((kept_roles & ROLE(ALLOC)) && function->channel == API_CHANNEL_MEMORY)
+        needed |= ROLE(FREE) | ROLE(RETAIN);
+    return function->roles & needed;
+}
 
 /* What every program links in to start and stop. */
 static bool is_runtime_glue(const char *symbol)
@@ -92,7 +111,11 @@ static void consider(struct selecting *state, const struct elf_function *code)
     enum filter_verdict verdict =
         function_filter__judge(filter, chosen.name, code->symbol, chosen.function);
     state->selection->left_out += verdict == FILTER_NEEDS_DETAIL;
-    if (verdict != FILTER_KEEPS)
+    chosen.is_hidden = verdict != FILTER_KEEPS;
+    state->kept_roles |= chosen.is_hidden ? 0 : chosen.function->roles;
+    if (chosen.is_hidden &&
+        (code->is_ifunc || function_filter__forbids(filter, chosen.name, code->symbol) ||
+         !supports(chosen.function, UINT32_MAX)))
         free(chosen.name);
     else if (code->is_ifunc)
         add_ifunc_targets(state, chosen);
@@ -106,6 +129,7 @@ static int by_offset_then_fame(const void *left, const void *right)
     const struct chosen_function *a = left, *b = right;
     const int orders[] = {
         COMPARE(a->code.offset, b->code.offset),
+        COMPARE(a->is_hidden, b->is_hidden),
         COMPARE(a->function->is_raw, b->function->is_raw),
         COMPARE(b->code.is_exported, a->code.is_exported),
         COMPARE(strspn(a->name, "_"), strspn(b->name, "_")),
@@ -117,13 +141,19 @@ static int by_offset_then_fame(const void *left, const void *right)
     return strcmp(a->name, b->name);
 }
 
-static enum gt_returns choose_returns(const struct chosen_function *chosen,
-                                      const struct selection_rules *rules)
+static enum gt_returns choose_returns(const struct selecting *state,
+                                      const struct chosen_function *chosen)
 {
+    const struct selection_rules *rules = state->rules;
     if (rules->returns == RETURNS_NONE)
         return GT_RETURNS_UNSEEN;
-    if (rules->returns == RETURNS_AUTO && chosen->library && chosen->function->returns_plainly &&
-        (!rules->trusts_only_builtins || api_library__is_builtin(chosen->library)))
+    /* Beside a static runtime, a name that only looks like one of its own may be the program's. */
+    bool is_vouched_for =
+        chosen->library &&
+        (!rules->trusts_only_builtins || api_library__is_builtin(chosen->library)) &&
+        (!chosen->function->is_raw ||
+         api_library__matches_file(chosen->library, state->verdict->soname));
+    if (rules->returns == RETURNS_AUTO && chosen->function->returns_plainly && is_vouched_for)
         return GT_RETURNS_KERNEL;
     return chosen->sites.returns_refusal ? GT_RETURNS_UNSEEN : GT_RETURNS_RET;
 }
@@ -138,7 +168,8 @@ static void choose(struct selecting *state, struct chosen_function chosen)
         debug(DEBUG_SYMBOLS, "skipping %s: %s", chosen.name, chosen.sites.refusal);
         state->selection->skipped++;
     } else {
-        chosen.plan.bpf.returns = choose_returns(&chosen, state->rules);
+        chosen.plan.bpf.returns = choose_returns(state, &chosen);
+        state->selection->hidden += chosen.is_hidden;
     }
     vec_push(&state->selection->functions, chosen);
 }
@@ -151,6 +182,18 @@ static void add_alias(struct chosen_function *chosen, char *alias)
         free(old);
     }
     free(alias);
+}
+
+static void drop_needless(struct selecting *state)
+{
+    size_t kept = 0;
+    vec_each (candidate, &state->candidates) {
+        if (candidate->is_hidden && !supports(candidate->function, state->kept_roles))
+            free(candidate->name);
+        else
+            state->candidates.items[kept++] = *candidate;
+    }
+    state->candidates.count = kept;
 }
 
 int selection__make(struct selection *selection, struct elf_file *elf,
@@ -167,6 +210,7 @@ int selection__make(struct selection *selection, struct elf_file *elf,
         .elf = elf, .verdict = verdict, .rules = rules, .selection = selection};
     for (size_t i = 0; i < count; i++)
         consider(&state, &functions[i]);
+    drop_needless(&state);
     vec_sort(&state.candidates, by_offset_then_fame);
     vec_each (candidate, &state.candidates) {
         if (candidate > state.candidates.items &&

@@ -23,12 +23,14 @@ struct chosen_function {
     struct api_library *library; /* NULL if it is in none */
     const struct api_function *function;
     struct api_plan plan;
+    /* The filter leaves it out, but the calls that it keeps cannot be understood without it. */
+    bool is_hidden;
     struct probe_sites sites; /* with a refusal, the function is skipped */
 };
 
 struct selection {
     VEC(struct chosen_function) functions;
-    size_t skipped;
+    size_t skipped, hidden;
     size_t left_out; /* that a higher --detail would add */
 };
 

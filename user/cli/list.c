@@ -101,11 +101,13 @@ static void add_table(struct buffer *out, const char *path, const struct selecti
 {
     static const char *const titles[] = {"FUNCTION",    "CHANNEL", "DETAIL", "SITE",
                                          "INSTRUCTION", "RETURNS", ""};
-    size_t count = selection->functions.count - selection->skipped;
+    size_t count = selection->functions.count - selection->skipped - selection->hidden;
     escape__terminal(out, path, strlen(path));
     buffer__printf(out, ": %zu function%s", count, plural(count));
     if (selection->skipped)
         buffer__printf(out, ", %zu skipped", selection->skipped);
+    if (selection->hidden)
+        buffer__printf(out, ", %zu probed unseen to follow handles", selection->hidden);
     if (selection->left_out)
         buffer__printf(out, ", %zu more with --detail 3", selection->left_out);
     buffer__char(out, '\n');
@@ -113,7 +115,8 @@ static void add_table(struct buffer *out, const char *path, const struct selecti
     for (size_t i = 0; i < ARRAY_SIZE(titles); i++)
         grid__column(&grid, titles[i], true);
     vec_each (chosen, &selection->functions)
-        add_row(&grid, chosen);
+        if (!chosen->is_hidden)
+            add_row(&grid, chosen);
     grid__print(&grid, out, false);
 }
 
@@ -132,10 +135,10 @@ static int list_functions(struct listing *listing, struct elf_file *elf, const c
         return result;
     const char *name = elf_file__soname(elf) ? elf_file__soname(elf) : base_name(path);
     vec_sort(&selection.functions, by_name);
-    if (listing->is_json)
-        vec_each (chosen, &selection.functions)
+    vec_each (chosen, &selection.functions)
+        if (listing->is_json && !chosen->is_hidden)
             add_json(&listing->out, name, path, chosen);
-    else
+    if (!listing->is_json)
         add_table(&listing->out, path, &selection);
     if (elf_file__is_executable(elf) && elf_file__is_stripped(elf))
         diag("%s is stripped, so only the functions that it exports can be traced", path);

@@ -195,6 +195,12 @@ static int take_recording(struct options *options, const char *value, struct err
     return 0;
 }
 
+static int take_weight(struct options *options, const char *value, struct error *error)
+{
+    options->weight = value;
+    return *value ? 0 : error__set(error, -EINVAL, "give time, calls or a counter's name");
+}
+
 #define SWITCH(name, field, setting)                                                        \
     static int take_##name(struct options *options, const char *value, struct error *error) \
     {                                                                                       \
@@ -247,11 +253,13 @@ const struct option_spec option_table[] = {
      "counters by perf's names, or none (default: cycles,instructions)", NULL},
 
     {"format", 0, "FORMAT", TRACE | REPORT | LIST, take_format,
-     "text (default), summary or jsonl", "Output"},
+     "text, summary, jsonl, profile, bench, perfetto, folded, projections", "Output"},
     {"summary", 'c', NULL, TRACE | REPORT, take_summary,
      "the same as --format summary", NULL},
     {"output", 'o', "[FORMAT:]FILE", TRACE | REPORT, take_output,
      "write there; - is stdout (default: stdout, or stderr with a command)", NULL},
+    {"weight", 0, "WHAT", TRACE | REPORT, take_weight,
+     "for folded: time (default), calls, or a counter", NULL},
     {"write", 'w', "FILE", TRACE, take_recording,
      "write a recording, for gputrace report", NULL},
 

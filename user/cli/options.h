@@ -25,6 +25,7 @@ struct options {
     string_list api_files;
     const struct output_format *format; /* NULL if none was asked for */
     VEC(struct output_request) outputs;
+    const char *weight;
     const char *recording;
     uint64_t duration_ns;
     bool keep_root;

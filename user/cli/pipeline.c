@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
+#include "trace/correlation.h"
 
 /* A tracer that is killed loses no more than this. */
 #define CHUNK_NS (500 * NS_PER_MS)
@@ -112,11 +113,12 @@ void pipeline__begin(struct pipeline *pipeline)
     const struct options *options = &pipeline->invocation->options;
     bool is_replay = options->command == COMMAND_REPORT;
     pipeline->has_begun = true;
+    correlation__add(&pipeline->audience);
     vec_each (each, &pipeline->destinations) {
         struct writer *writer = &(*each)->writer;
         if ((*each)->is_file && is_regular(writer->fd) && ftruncate(writer->fd, 0))
             writer->failure = errno;
-        struct output_settings settings = {writer, &pipeline->audience.filter,
+        struct output_settings settings = {writer, &pipeline->audience.filter, options->weight,
                                            wants_colour(writer->fd),
                                            writer__shares_file(writer, STDERR_FILENO)};
         if ((*each)->format)

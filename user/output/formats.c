@@ -7,10 +7,9 @@ static void add_text(struct audience *audience, const struct output_settings *se
 }
 
 const struct output_format output_formats[] = {
-    {"text", add_text},
-    {"summary", summary__add},
-    {"jsonl", jsonl__add},
-    {NULL, NULL},
+    {"text", add_text},      {"summary", summary__add},         {"jsonl", jsonl__add},
+    {"bench", bench__add},   {"profile", profile__add},         {"perfetto", perfetto__add},
+    {"folded", folded__add}, {"projections", projections__add}, {NULL, NULL},
 };
 
 const struct output_format *output_format__find(const char *name, size_t length)

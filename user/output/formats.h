@@ -7,6 +7,7 @@
 struct output_settings {
     struct writer *writer; /* stays the caller's, who flushes it */
     const struct call_filter *filter;
+    const char *weight; /* --weight, or NULL */
     bool uses_colour;
     bool shares_stderr; /* so it need not repeat the diagnostics */
 };
@@ -26,6 +27,11 @@ const struct output_format *output_format__find(const char *name, size_t length)
 void tree__add(struct audience *audience, const struct output_settings *settings);
 void summary__add(struct audience *audience, const struct output_settings *settings);
 void jsonl__add(struct audience *audience, const struct output_settings *settings);
+void bench__add(struct audience *audience, const struct output_settings *settings);
+void profile__add(struct audience *audience, const struct output_settings *settings);
+void perfetto__add(struct audience *audience, const struct output_settings *settings);
+void folded__add(struct audience *audience, const struct output_settings *settings);
+void projections__add(struct audience *audience, const struct output_settings *settings);
 
 /* Notes and the closing line, on stderr. Add it last. `writers` are flushed before each line, so
  * that a terminal shows things in order. */

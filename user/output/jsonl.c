@@ -1,6 +1,7 @@
 /* One JSON object a line. docs/json.md is the contract. */
 #include "base/escape.h"
 #include "output/formats.h"
+#include "output/json_work.h"
 #include "trace/value.h"
 
 #define SCHEMA "1"
@@ -145,6 +146,7 @@ static void leave(struct observer *observer, const struct call *call)
     buffer__text(out, ",\"ret\":");
     add_value(jsonl, &result);
     buffer__text(out, call->failed ? ",\"failed\":true" : ",\"failed\":false");
+    json_work__add(out, call);
     buffer__text(out, ",\"counters\":{");
     for (unsigned i = 0; i < jsonl->info->counter_count; i++) {
         add_key(out, i, jsonl->info->counters[i]);

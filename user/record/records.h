@@ -20,6 +20,7 @@ enum record_kind {
     RECORD_TICK = 69,      /* time has passed, though nothing may have happened */
     RECORD_CALL_LEFT = 70, /* an open call's frame is gone from the stack */
     RECORD_END = 71,
+    RECORD_SYMBOL = 72,
 };
 
 enum record_tag {
@@ -45,6 +46,9 @@ enum record_tag {
     TAG_LOST_CALLS = 20,
     TAG_UNSPILLED = 21,
     TAG_ARGUMENT_REGISTERS = 22,
+    TAG_HIDDEN = 23,
+    TAG_ADDRESS = 24,
+    TAG_FRAME = 25, /* repeats */
 };
 
 /* Whatever consumes a stream. A record is aligned, and valid only during the call. */

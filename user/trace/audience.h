@@ -44,6 +44,7 @@ struct observer {
         void (*tick)(struct observer *, uint64_t now_ns);
         void (*finish)(struct observer *, const struct trace_totals *);
         void (*free)(struct observer *);
+        bool sees_hidden; /* it is told of the calls to hidden probes too */
     } * ops;
 };
 

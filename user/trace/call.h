@@ -3,6 +3,7 @@
 
 #include "api/plan.h"
 #include "base/buffer.h"
+#include "base/table.h"
 
 #define NO_READ 0xff
 
@@ -14,16 +15,18 @@ struct probe {
     struct api_layout layout;
     enum gt_returns returns;
     bool may_tail_call;
-    bool is_hidden; /* its calls are followed, but no output sees them */
+    bool is_hidden;  /* its calls are followed, but no output sees them */
+    bool is_support; /* hidden from the start: it was probed only for other calls' sake */
     /* By parameter: which read is its own, or NO_READ. */
     uint8_t entry_read_of[API_MAX_PARAMS], exit_read_of[API_MAX_PARAMS];
 };
 
 struct process {
     uint32_t pid;
-    long rank;     /* -1 if it has none */
-    char name[17]; /* from the target, as is `command` */
-    char *command; /* NULL if unknown */
+    long rank;            /* -1 if it has none */
+    char name[17];        /* from the target, as is `command` */
+    char *command;        /* NULL if unknown */
+    struct table symbols; /* see trace/symbols.h */
 };
 
 enum call_end {
@@ -52,6 +55,7 @@ struct call {
     uint64_t id;               /* from 1, in order of entry; 0 if its probe is hidden */
     const struct call *parent; /* the enclosing call that is not hidden, or NULL */
     unsigned depth;
+    const struct call *enclosing; /* whether hidden or not */
     const struct probe *probe;
     struct process *process;
     uint32_t tid; /* of the thread that entered it */
@@ -67,6 +71,8 @@ struct call {
     bool is_shown; /* it passes the output filters */
     bool has_counters;
     uint64_t counters[GT_MAX_COUNTERS], nested_counters[GT_MAX_COUNTERS];
+
+    const struct work *work; /* what it means (trace/work.h), or NULL */
 
     struct call_data data;
 };

@@ -1,6 +1,7 @@
 #include "trace/nesting.h"
 
 #include "base/diag.h"
+#include "trace/symbols.h"
 #include "trace/value.h"
 
 /* User-level threads' stacks can lie side by side in one mapping, with nothing between them. There
@@ -120,9 +121,10 @@ static void end_call(struct nesting *nesting, struct open_call *open, enum call_
         charge_outer(nesting, call, &open->outer->call);
     call->is_shown = call->id && call_filter__passes(&audience->filter, call, call->duration_ns);
     audience->totals.calls += call->is_shown;
-    audience->totals.filtered_calls += !call->is_shown;
-    if (call->id)
-        audience__tell(audience, leave, call);
+    audience->totals.filtered_calls += !call->is_shown && !call->probe->is_support;
+    vec_each (each, &audience->observers)
+        if ((*each)->ops->leave && (call->id || (*each)->ops->sees_hidden))
+            (*each)->ops->leave(*each, call);
     unlink_call(nesting, open);
 }
 
@@ -291,6 +293,7 @@ bool nesting__enter(struct nesting *nesting, const struct gt_entry *entry,
     memset(call, 0, offsetof(struct call, data));
     call->id = probe->is_hidden ? 0 : ++nesting->audience->last_id;
     call->parent = !outer ? NULL : outer->call.id ? &outer->call : outer->call.parent;
+    call->enclosing = outer ? &outer->call : NULL;
     call->depth = call->parent ? call->parent->depth + 1 : 0;
     call->probe = probe;
     call->process = &process->process;
@@ -298,8 +301,9 @@ bool nesting__enter(struct nesting *nesting, const struct gt_entry *entry,
     call->return_address = is_tail ? outer->call.return_address : entry->return_address;
     call->start_ns = nesting__time(nesting, entry->header.time_ns);
     link_call(nesting, open);
-    if (call->id)
-        audience__tell(nesting->audience, enter, call);
+    vec_each (each, &nesting->audience->observers)
+        if ((*each)->ops->enter && (call->id || (*each)->ops->sees_hidden))
+            (*each)->ops->enter(*each, call);
     /* Past the kernel's depth limit a call stays open instead, so that the calls in it nest. */
     if (probe->returns == GT_RETURNS_UNSEEN)
         end_call(nesting, open, CALL_NOT_PROBED);
@@ -400,6 +404,7 @@ void nesting__end_process(struct nesting *nesting, uint32_t pid, enum call_end e
     audience__tell(nesting->audience, process_end, &process->process);
     table__free(&process->threads, free);
     table__free(&process->regions, NULL);
+    process__free_symbols(&process->process);
     free(process->process.command);
     free(process);
 }

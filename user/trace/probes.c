@@ -95,8 +95,10 @@ int probes__add(struct probes *probes, const struct gt_header *record, struct er
     probe.symbol = xstrndup(symbol, MAX_NAME_BYTES);
     probe.name = xstrndup(record__text(record, TAG_NAME), MAX_NAME_BYTES);
     probe.file = xstrndup(record__text(record, TAG_FILE), NAME_MAX);
-    probe.is_hidden = probes->filter && function_filter__judge(probes->filter, probe.name, symbol,
-                                                               probe.function) != FILTER_KEEPS;
+    probe.is_support = record__number(record, TAG_HIDDEN, 0);
+    probe.is_hidden = probe.is_support ||
+                      (probes->filter && function_filter__judge(probes->filter, probe.name, symbol,
+                                                                probe.function) != FILTER_KEEPS);
     vec_push(&probes->by_id, xmemdup(&probe, sizeof(probe)));
     return 0;
 }

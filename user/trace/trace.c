@@ -5,6 +5,7 @@
 #include "base/diag.h"
 #include "base/units.h"
 #include "trace/nesting.h"
+#include "trace/symbols.h"
 
 #define TICK_NS (100 * NS_PER_MS)
 #define MAX_PROCESSES (1U << 17)
@@ -206,6 +207,9 @@ int trace__take(struct trace *trace, const struct gt_header *record, struct erro
         return probes__add(&trace->probes, record, error);
     case RECORD_PROCESS:
         take_process(trace, record);
+        break;
+    case RECORD_SYMBOL:
+        process__add_symbol(nesting__process(&trace->nesting, record->pid), record);
         break;
     case RECORD_NOTE:
         take_note(trace, record);

@@ -1,0 +1,81 @@
+#include "trace/symbols.h"
+
+#define MAX_SYMBOLS (1U << 18)
+#define MAX_FRAMES 32
+#define MAX_RECORD_BYTES 65536
+
+/* Outputs may still point into a symbol whose address has been named again. */
+struct stored_symbol {
+    struct stored_symbol *replaced;
+    struct gt_header *record;
+    struct symbol *symbol;
+};
+
+const struct symbol *process__symbol(const struct process *process, uint64_t address)
+{
+    const struct stored_symbol *stored = table__get(&process->symbols, address, 0);
+    return stored ? stored->symbol : NULL;
+}
+
+const struct code_frame *call__site(const struct call *call)
+{
+    const struct symbol *symbol = process__symbol(call->process, call->return_address);
+    return symbol && symbol->frame_count ? &symbol->frames[0] : NULL;
+}
+
+void code_frame__describe(const struct code_frame *frame, struct buffer *out)
+{
+    const char *slash = strrchr(frame->file, '/');
+    buffer__text(out, *frame->function ? frame->function : "?");
+    if (*frame->file)
+        buffer__printf(out, " (%s:%u)", slash ? slash + 1 : frame->file, frame->line);
+}
+
+/* "LINE\0FUNCTION\0FILE\0" */
+static bool parse_frame(struct code_frame *frame, const char *field, size_t size)
+{
+    const char *parts[3], *end = field + size;
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+        parts[i] = field;
+        field = memchr(field, '\0', (size_t)(end - field));
+        if (!field++)
+            return false;
+    }
+    *frame = (struct code_frame){parts[1], parts[2], (unsigned)strtoul(parts[0], NULL, 10)};
+    return true;
+}
+
+void process__add_symbol(struct process *process, const struct gt_header *record)
+{
+    if (process->symbols.count >= MAX_SYMBOLS || record->size > MAX_RECORD_BYTES)
+        return;
+    struct stored_symbol *stored = xmalloc(sizeof(*stored));
+    record = stored->record = xmemdup(record, record->size);
+    struct code_frame frames[MAX_FRAMES];
+    size_t count = 0, size;
+    for (const char *field; count < MAX_FRAMES &&
+                            (field = record__field(record, TAG_FRAME, count, &size)) &&
+                            parse_frame(&frames[count], field, size);)
+        count++;
+    stored->symbol = xmalloc(sizeof(struct symbol) + count * sizeof(*frames));
+    *stored->symbol =
+        (struct symbol){record__text(record, TAG_SYMBOL), record__text(record, TAG_FILE), count};
+    memcpy(stored->symbol->frames, frames, count * sizeof(*frames));
+    stored->replaced =
+        table__put(&process->symbols, record__number(record, TAG_ADDRESS, 0), 0, stored);
+}
+
+static void free_stored(void *newest)
+{
+    for (struct stored_symbol *stored = newest, *older; stored; stored = older) {
+        older = stored->replaced;
+        free(stored->record);
+        free(stored->symbol);
+        free(stored);
+    }
+}
+
+void process__free_symbols(struct process *process)
+{
+    table__free(&process->symbols, free_stored);
+}
