@@ -7,7 +7,17 @@
 
 #define NO_READ 0xff
 
+/* The program's own markers are calls too. Each name has a probe of its own, whose function has no
+ * roles and no result, and whose parameters are the marker's payload. */
+enum probe_kind {
+    PROBE_FUNCTION,
+    PROBE_RANGE,       /* nests like a call, and calls nest in it */
+    PROBE_ASYNC_RANGE, /* overlaps anything: it has no parent, no children and no counters */
+    PROBE_MARK,        /* an instant: it leaves at once as CALL_RETURNED, with a duration of 0 */
+};
+
 struct probe {
+    enum probe_kind kind;
     char *name, *symbol;
     char *file; /* the library's soname */
     const struct api_function *function;
