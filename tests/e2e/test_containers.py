@@ -12,7 +12,8 @@ MOUNTS = {
     "tmpfs": "mount -t tmpfs none box && cp ze *.so *.so.1 box",
     "overlay": "mkdir lower rw && cp ze *.so *.so.1 lower && mount -t tmpfs none rw && "
                "mkdir rw/upper rw/work && "
-               "mount -t overlay -o lowerdir=lower,upperdir=rw/upper,workdir=rw/work none box",
+               "mount -t overlay none box "
+               "-o lowerdir=$PWD/lower,upperdir=$PWD/rw/upper,workdir=$PWD/rw/work",
 }
 
 

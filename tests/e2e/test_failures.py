@@ -104,7 +104,7 @@ def test_closed_pipe(lab):
     tracer = lab.start(lab.binary, PLAIN, "--format jsonl -p", target.pid, stdout=subprocess.PIPE)
     tracer.expect("^gputrace: tracing", "err").popen.stdout.close()
     target.resume().waiting()
-    assert tracer.finish(1).err.lower().count("pipe") == 1
+    assert tracer.finish(1).err.count("Broken pipe") == 1
     target.resume().finish()
 
 

@@ -13,6 +13,12 @@ LEAF = f"{PLAIN} -f plain_leaf"
 BY_NAME = "--uprobe-lib libplain.so -f plain_leaf"
 
 
+@pytest.fixture(autouse=True)
+def no_library_path(lab):
+    """The programs use their run path, so gputrace cannot find a named library ahead of them."""
+    del lab.env["LD_LIBRARY_PATH"]
+
+
 @pytest.mark.small
 @pytest.mark.parametrize("command, calls", [
     ("./late open=libplain.so repeat=6 call=plain_leaf", 6),
@@ -42,8 +48,8 @@ def test_a_python_wrapper_that_closes_descriptors(lab):
 
 
 def test_a_wrapper_that_clears_the_environment_is_traced_or_reported(lab):
-    trace = lab.trace(BY_NAME, "env -i ./plain leaf pause=300")
-    assert trace.counts() == {"plain_leaf": 1} or trace.notes("window")
+    trace = lab.trace("-f zeInit", "env -i ./late open=libze_loader.so.1 call=zeInit")
+    assert trace.counts() == {"zeInit": 1} or trace.notes("window")
 
 
 @pytest.mark.parametrize("command", [
@@ -58,9 +64,8 @@ def test_a_descendant_that_outlives_the_command_is_traced_or_reported(lab):
 
 
 def test_without_the_hold_the_window_is_stated(lab):
-    trace = lab.trace(f"--no-hold {BY_NAME}", "./late open=libplain.so pause=1000 call=plain_leaf",
-                      "exec env")
-    assert trace.counts() == {"plain_leaf": 1} and trace.notes("window")
+    trace = lab.trace("--no-hold", "./late open=libze_loader.so.1 pause=1000 call=zeInit exec env")
+    assert trace.counts() == {"zeInit": 1} and trace.notes("window")
     assert "LD_AUDIT" not in trace.target.out
 
 

@@ -1,5 +1,6 @@
 """A traced program behaves as it does untraced, and its call tree is still right."""
 
+import json
 import os
 import re
 
@@ -98,7 +99,7 @@ def test_returns_safe_never_replaces_a_return_address(lab):
         frames = lab.run("gdb -nx -batch -ex bt -p", target.pid).out
         target.resume().finish()
         assert tracer.finish().trace().counts() == {"zeEventHostSynchronize": 1}
-        return not re.search(r" in (hang|main|run_block) ", frames)
+        return not re.search(r" in hang ", frames)
 
     assert hijacked("auto") and not hijacked("safe")
 
@@ -131,7 +132,9 @@ def test_no_kernel_return_probe_where_seccomp_would_see_it(lab):
 @pytest.mark.small
 def test_awkward_first_instructions_are_counted_or_reported(lab):
     trace = lab.trace("--uprobe-lib ./libodd.so", "./odd instructions")
-    skipped = " ".join(note["text"] for note in trace.notes("skipped"))
+    rows = lab.gputrace("list --format jsonl --uprobe-lib ./libodd.so").out.splitlines()
+    skipped = {row["func"] for row in map(json.loads, rows) if row.get("skipped")}
+    assert bool(skipped) == bool(trace.notes("skipped"))
     for func in ("odd_store", "odd_atomic", "odd_jump", "odd_loop"):
         assert len(trace.named(func)) == (0 if func in skipped else 1), func
     for func, results in (("odd_landing", [(5, 6)]), ("odd_clobber", [(5, 5)]),

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from collections import Counter
 
 import pytest
 
@@ -24,9 +25,10 @@ def libraries(mode):
 
 def test_counts_with_the_whole_api_attached(lab, mode):
     trace = lab.trace(f"{libraries(mode)} --detail 3", WORK, mode=mode)
-    assert trace.counts() == WORK_COUNTS
+    # The loader also calls its own exports, to fill its tables.
+    assert Counter(func for depth, func in trace.shape() if depth == 0) == WORK_COUNTS
+    assert {trace.parent(call)["func"] for call in trace.calls if call["depth"] == 1} <= {"zeInit"}
     assert trace.counts("lib").keys() == {"libze_loader.so.1"}
-    assert trace.counts("depth").keys() == {0}
     assert trace.one("zeEventHostSynchronize")["dur_ns"] >= 20_000_000
 
 

@@ -47,20 +47,28 @@ def test_a_call_from_a_callback_nests(lab):
     assert trace.parent(trace.one("clRetainProgram")) == trace.named("clBuildProgram")[1]
 
 
+def counts_in(table):
+    return {name: int(count) for count, name in re.findall(r" (\d+) +(cl[A-Z]\w+)$", table, re.M)}
+
+
 @pytest.mark.parametrize("command", [["clinfo"], ["clpeak", "--kernel-latency"]], ids=" ".join)
-def test_counts_equal_those_of_uftrace(lab, command):
+def test_counts_equal_those_of_other_tracers(lab, command):
     command = [shutil.which(command[0]), *command[1:]]
     lab.run("uftrace record --force --no-event --no-sched -d calls", command)
-    report = lab.run("uftrace report -d calls -f call").out
-    expected = {name: int(count)
-                for count, name in re.findall(r"^ *(\d+) +(cl[A-Z]\w+)$", report, re.M)}
+    expected = counts_in(lab.run("uftrace report -d calls -f call").out)
     assert sum(expected.values()) > 100
+    # uftrace sees only calls through the PLT. ltrace sees the rest, but is too slow for them all.
+    exported = re.findall(r" T (cl[A-Z]\w+)", lab.run("nm -D libOpenCL.so.1").out)
+    others = "+".join(f"{name}@libOpenCL*" for name in exported if name not in expected)
+    lab.run("ltrace -f -c -L -o others -x", others, command)
+    expected.update(counts_in((lab / "others").read_text()))
     assert lab.trace("--detail 3", command).counts() == expected
 
 
 def test_python_opens_the_library_late(lab):
     script = "import pyopencl as cl; print(cl.get_platforms()[0].get_devices()[0].name)"
-    trace = lab.trace("--detail 3", ["/usr/bin/python3", "-c", script])
+    # The filter keeps probes off the system's BLAS, which NumPy loads.
+    trace = lab.trace("-f cl[A-Z]*", ["/usr/bin/python3", "-c", script])
     assert trace.calls[0]["func"] == "clGetPlatformIDs"
     assert trace.counts()["clGetPlatformIDs"] == trace.counts()["clGetDeviceIDs"] == 2
     assert trace.target.out == lab.run(["/usr/bin/python3", "-c", script]).out

@@ -68,7 +68,8 @@ def test_a_hang_shows_while_it_lasts(lab):
     tracer = lab.start(lab.binary, "-p", target.pid).expect("^gputrace: tracing", "err")
     target.resume().waiting()
     tracer.expect(r"zeEventHostSynchronize.*(?i:in.flight)")
-    assert re.search(rf"IN FLIGHT.*{target.pid}.*zeEventHostSynchronize", tracer.stop().out, re.S)
+    in_flight = tracer.stop().out.split("IN FLIGHT")[1]
+    assert "zeEventHostSynchronize" in in_flight and str(target.pid) in in_flight
     target.resume().finish()
 
 

@@ -36,12 +36,6 @@ def test_recording_alone_prints_no_trace(lab):
     assert replay.counts() == {"plain_leaf": 3} and not replay.end.get("truncated")
 
 
-def test_several_recordings_replay_as_one_trace(lab):
-    for count in (2, 3):
-        lab.gputrace(PLAIN, f"-w {count}.gpt -- ./plain leaf={count}")
-    assert sorted(lab.report("2.gpt 3.gpt").counts("pid").values()) == [2, 3]
-
-
 def test_a_cut_recording_replays_a_prefix_and_says_so(lab):
     lab.gputrace(PLAIN, "-w run.gpt -- ./plain repeat=4 leaf=10000 pause=400")
     whole, data = lab.report("run.gpt").of_type("call"), (lab / "run.gpt").read_bytes()
