@@ -105,8 +105,8 @@ class Process:
         os.kill(self.pid, number)
         return self
 
-    def finish(self, status=0):
-        until(lambda: self.status is not None, f"{self.argv[0]} to exit")
+    def finish(self, status=0, timeout=TIMEOUT):
+        until(lambda: self.status is not None, f"{self.argv[0]} to exit", timeout)
         assert status is None or self.status == status, self.err
         return self
 

@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from harness import TIMEOUT
+
 
 @pytest.fixture(autouse=True)
 def shared_kernel_cache(lab, tmp_path_factory):
@@ -60,7 +62,7 @@ def test_counts_equal_those_of_other_tracers(lab, command):
     # uftrace sees only calls through the PLT. ltrace sees the rest, but is too slow for them all.
     exported = re.findall(r" T (cl[A-Z]\w+)", lab.run("nm -D libOpenCL.so.1").out)
     others = "+".join(f"{name}@libOpenCL*" for name in exported if name not in expected)
-    lab.run("ltrace -f -c -L -o others -x", others, command)
+    lab.start("ltrace -f -c -L -o others -x", others, command).finish(timeout=6 * TIMEOUT)
     expected.update(counts_in((lab / "others").read_text()))
     assert lab.trace("--detail 3", command).counts() == expected
 
