@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #define LARGEST_FILE ((size_t)16 << 20)
 
@@ -62,7 +63,12 @@ long procfs__rank(pid_t pid)
                                         "PMI_RANK",    "MV2_COMM_WORLD_RANK",  "PALS_RANKID",
                                         "ALPS_APP_PE", "FLUX_TASK_RANK",       "SLURM_PROCID"};
     struct buffer environment = {0};
-    procfs__read(&environment, pid, "environ");
+    /* With file capabilities a process may not read its own file. */
+    if (pid == getpid())
+        for (char **entry = environ; *entry; entry++)
+            buffer__add(&environment, *entry, strlen(*entry) + 1);
+    else
+        procfs__read(&environment, pid, "environ");
     long rank = -1;
     for (size_t i = 0; i < ARRAY_SIZE(names) && rank < 0; i++) {
         const char *value = find_variable(&environment, names[i]);

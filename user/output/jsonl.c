@@ -130,6 +130,8 @@ static void leave(struct observer *observer, const struct call *call)
     add_number(out, "{\"type\":\"call\",\"id\":", call->id);
     add_optional(out, ",\"parent\":", call->parent, call->parent ? call->parent->id : 0);
     add_number(out, ",\"depth\":", call->depth);
+    if (call->process->host)
+        add_string(out, ",\"host\":", call->process->host);
     add_number(out, ",\"pid\":", call->process->pid);
     add_number(out, ",\"tid\":", call->tid);
     if (call->process->rank >= 0)

@@ -40,6 +40,11 @@ static const struct gt_entry *entry_of(const struct open_call *open)
     return (const void *)open->entry.bytes;
 }
 
+const struct gt_entry *nesting__entry(const struct call *call)
+{
+    return entry_of((const struct open_call *)call);
+}
+
 static struct traced_process *process_of(const struct open_call *open)
 {
     return (struct traced_process *)open->call.process;
@@ -50,7 +55,8 @@ struct process *nesting__process(struct nesting *nesting, uint32_t pid)
     struct traced_process *traced = table__get(&nesting->processes, pid, 0);
     if (!traced) {
         traced = xcalloc(1, sizeof(*traced));
-        traced->process = (struct process){.pid = pid, .rank = -1};
+        traced->process = (struct process){
+            .pid = pid, .stream = nesting->stream, .host = nesting->host, .rank = -1};
         table__put(&nesting->processes, pid, 0, traced);
     }
     return &traced->process;

@@ -10,20 +10,27 @@ struct nesting {
     unsigned counter_count;
     unsigned argument_registers;
     uint64_t origin_ns;
+    uint64_t offset_ns; /* of the origin, among merged recordings */
+    unsigned stream;
+    const char *host;
     uint64_t late_exits; /* of calls that had been taken for unwound */
 
     struct table processes; /* by pid */
-    struct table open;      /* by sequence number */
+    struct table open;      /* each a struct call, by sequence number */
     struct open_call *spare;
 };
 
 static inline uint64_t nesting__time(const struct nesting *nesting, uint64_t monotonic_ns)
 {
-    return monotonic_ns > nesting->origin_ns ? monotonic_ns - nesting->origin_ns : 0;
+    return nesting->offset_ns +
+           (monotonic_ns > nesting->origin_ns ? monotonic_ns - nesting->origin_ns : 0);
 }
 
 /* Made on first use. */
 struct process *nesting__process(struct nesting *nesting, uint32_t pid);
+
+/* The record that an open call began with. */
+const struct gt_entry *nesting__entry(const struct call *call);
 
 /* These two return false for a record that is malformed or over a limit. */
 bool nesting__enter(struct nesting *nesting, const struct gt_entry *entry,
