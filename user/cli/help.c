@@ -1,3 +1,5 @@
+/* The man page and the bash completion are made from this text (see tools/package). They count on
+ * its layout: headings end in a colon, and two spaces part a term from its meaning. */
 #include "base/version.h"
 #include "cli/commands.h"
 #include "cli/option_table.h"
@@ -16,11 +18,25 @@ static const char usage[] =
 static const char examples[] =
     "\n"
     "Examples:\n"
-    "  sudo gputrace -p 4121                     watch a job; Ctrl-C prints the summary\n"
-    "  sudo gputrace -c -d 10s -p 4121           where do ten seconds go?\n"
-    "  sudo gputrace --errors -- ./app           which calls fail?\n"
-    "  sudo gputrace --uprobe-lib libze_loader.so\n"
-    "  sudo gputrace -w run.gputrace -- ./app && gputrace report --min-duration 1ms run.gputrace\n";
+    "  sudo gputrace -p 4121                         watch a job; Ctrl-C prints the summary\n"
+    "  sudo gputrace -c -d 10s -p 4121               where do ten seconds go?\n"
+    "  sudo gputrace --errors -- ./app               which calls fail?\n"
+    "  sudo gputrace --uprobe-lib libze_loader.so    every Level Zero call on this machine\n"
+    "  sudo gputrace -w run.gputrace -- ./app        record now, look later\n"
+    "  gputrace report --min-duration 1ms run.gputrace       the slow calls\n"
+    "  gputrace report -o perfetto:run.pftrace run.gputrace  a timeline for the Perfetto UI\n"
+    "  gputrace report -o folded:run.folded run.gputrace     stacks for a flame graph\n";
+
+static void add_values(struct buffer *text)
+{
+    buffer__text(text, "\nValues:");
+    for (const struct output_format *format = output_formats; format->name; format++)
+        buffer__printf(text, "%s%s", format == output_formats ? "\n  formats   " : ", ",
+                       format->name);
+    for (int channel = 0; channel < API_CHANNELS; channel++)
+        buffer__printf(text, "%s%s", channel ? ", " : "\n  channels  ", api_channel__name(channel));
+    buffer__char(text, '\n');
+}
 
 int command__help(const struct invocation *invocation)
 {
@@ -36,6 +52,7 @@ int command__help(const struct invocation *invocation)
         buffer__printf(&text, "  %-28s  %s\n", form, spec->help);
         free(form);
     }
+    add_values(&text);
     buffer__text(&text, examples);
     return command__print(&text);
 }
