@@ -53,7 +53,7 @@ def test_a_tracer_in_a_container_reports_its_own_ids(lab):
 def inside(lab):
     """A command prefix that enters a new PID namespace, where the test can choose pids."""
     holder = lab.start(NEW_PIDS, "./plain wait").waiting()
-    return f"nsenter -t {children(holder.pid)[0]} --pid --mount --wd"
+    return f"nsenter -t {children(holder.pid)[0]} --pid --mount --root --wd"
 
 
 def reuse(lab, inside, pid):

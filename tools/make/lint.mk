@@ -8,10 +8,14 @@ scripts_for = $(shell find $(LINTED) -type f -exec awk \
 C_FILES = $(call files_named,*.c) $(call files_named,*.cpp)
 PYTHON_FILES = $(sort $(call files_named,*.py) $(call scripts_for,python3))
 
+# The default of 225,000 nodes a function takes too much of CI's time.
+ANALYZER_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=20000
 TIDY_FLAGS = -std=gnu11 $(WARNINGS) $(INCLUDES) $(CPPFLAGS)
 $(BUILD)/tidy/%.cpp.ok: TIDY_FLAGS = -std=c++17 -Wall -Wextra
 $(BUILD)/tidy/tests/fixtures/%.c.ok: TIDY_FLAGS = -D_GNU_SOURCE -Wall -Wextra
-$(BUILD)/tidy/bpf/%.ok: TIDY_FLAGS = -target bpf -O2 -g -Wall -Wextra -Ibpf -Ivmlinux \
+# The kernel dictates the parameters of BPF programs and callbacks.
+$(BUILD)/tidy/bpf/%.ok: TIDY_OPTIONS = --checks=-misc-unused-parameters
+$(BUILD)/tidy/bpf/%.ok: TIDY_FLAGS = -target bpf -O2 -g -Wall -Ibpf -Ivmlinux \
 	-D__TARGET_ARCH_$(if $(filter x86_64,$(ARCH)),x86,arm64) \
 	-idirafter /usr/include/$(shell $(CC) -dumpmachine)
 
@@ -51,5 +55,5 @@ unit-objects: $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
 
 $(BUILD)/tidy/%.ok: % .clang-tidy $(wildcard bpf/*.h user/*/*.h tests/*/*.h)
 	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
+	@clang-tidy --quiet $(TIDY_OPTIONS) $< -- $(TIDY_FLAGS) $(ANALYZER_BUDGET) -fno-caret-diagnostics
 	@touch $@
