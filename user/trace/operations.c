@@ -1,0 +1,280 @@
+/* Launches, copies and solver calls: what each does, and the queue or list that it goes to. */
+#include "trace/open_work.h"
+
+static bool read_queue(const struct open_work *open, uint64_t *queue)
+{
+    const struct call *call = open->call;
+    struct api_reader reader = call__reader(call);
+    if (call__has_slot(call, API_SLOT_QUEUE))
+        return api_function__queue(call->probe->function, &reader, queue);
+    uint64_t handle;
+    if (open->work.kind != WORK_SOLVE || !call__slot(call, API_SLOT_HANDLE, &handle))
+        return false;
+    const uint64_t *bound = table__get(&open->process->bindings, handle, 0);
+    *queue = bound && *bound ? *bound : call__slot_or(call, API_SLOT_NULL_QUEUE, 0);
+    if (open->work.operation)
+        open->work.operation->is_queue_assumed = !bound;
+    return true;
+}
+
+static uint64_t shape_of(const struct call *call, uint64_t dimensions)
+{
+    int64_t sizes[API_MAX_PARAMS];
+    size_t count = 0;
+    for (; dimensions; dimensions &= dimensions - 1) {
+        struct value size = call__argument(call, __builtin_ctzll(dimensions));
+        sizes[count++] = size.form == VALUE_SCALAR ? value__integer(&size) : -1;
+    }
+    return hash_bytes(sizes, count * sizeof(*sizes));
+}
+
+static void start_operation(struct open_work *open)
+{
+    struct work *work = &open->work;
+    const struct call *call = open->call;
+    work->is_inner = work->kind <= WORK_SUBMIT ? open->transfer != NULL
+                                               : work->kind == WORK_SOLVE && open->solver;
+    if (work->kind <= WORK_SUBMIT && open->transfer) {
+        work->operation = operation__hold(open->transfer->work.operation);
+    } else if (call->id && work->kind <= WORK_SOLVE) {
+        work->operation = xmalloc(sizeof(struct operation));
+        *work->operation = (struct operation){
+            .kind = work->kind,
+            .id = call->id,
+            .start_ns = call->start_ns,
+            .tid = call->tid,
+            .probe = call->probe,
+            .solver = open->solver ? operation__hold(open->solver->work.operation) : NULL,
+            .references = 1};
+    }
+}
+
+static bool owns_operation(const struct open_work *open)
+{
+    return open->work.operation && open->work.operation->id == open->call->id;
+}
+
+static void describe_solve(struct open_work *open)
+{
+    struct work *work = &open->work;
+    struct api_reader reader = call__reader(open->call);
+    work->has_flops = api_function__flops(open->call->probe->function, &reader, &work->flops);
+    work->is_timed = !work->has_queue || call__slot_holds(open->call, API_SLOT_BLOCKING, false);
+    if (work->operation && !open->solver)
+        work->operation->shape = shape_of(open->call, work->dimensions);
+}
+
+void open_work__describe(struct open_work *open)
+{
+    struct work *work = &open->work;
+    const struct call *call = open->call;
+    struct process_work *process = open->process;
+    start_operation(open);
+    work->has_queue = read_queue(open, &work->queue);
+    work->has_bytes = call__slot(call, API_SLOT_BYTES, &work->bytes);
+    if (work->kind == WORK_LAUNCH)
+        kernels__describe_launch(&process->kernels, call, work);
+    if (work->kind == WORK_COPY)
+        work->source = blocks__locate(&process->blocks, call, API_SLOT_SOURCE, API_SLOT_FROM);
+    if (work->kind == WORK_COPY || work->kind == WORK_FILL)
+        work->destination =
+            blocks__locate(&process->blocks, call, API_SLOT_DESTINATION, API_SLOT_TO);
+    if (work->kind == WORK_SOLVE)
+        describe_solve(open);
+    work->is_wait = work->kind == WORK_WAIT ||
+                    (work->has_queue && call__slot_holds(call, API_SLOT_BLOCKING, false));
+    work->awaits_all = call__slot_holds(call, API_SLOT_EVERYTHING, false);
+    if (!owns_operation(open))
+        return;
+    struct operation *operation = work->operation;
+    operation->kernel = work->kernel;
+    operation->has_bytes = work->has_bytes;
+    operation->bytes = work->bytes;
+    operation->from = work->source.kind;
+    operation->to = work->destination.kind;
+    operation->has_flops = work->has_flops;
+    operation->flops = work->flops;
+}
+
+/* A lower layer may know what the upper one does not. */
+static void inform_outer(const struct open_work *open)
+{
+    const struct work *work = &open->work;
+    struct work *outer = &open->transfer->work;
+    struct operation *operation = outer->operation;
+    if (outer->kind != work->kind || operation->kind != work->kind)
+        return;
+    if (work->kernel && work->kernel->is_named && !operation->kernel->is_named)
+        operation->kernel = outer->kernel = work->kernel;
+    if (operation->from == MEMORY_UNKNOWN)
+        operation->from = outer->source.kind = work->source.kind;
+    if (operation->to == MEMORY_UNKNOWN)
+        operation->to = outer->destination.kind = work->destination.kind;
+}
+
+static void inform_solver(const struct open_work *open)
+{
+    const struct work *work = &open->work;
+    struct open_work *solver = open->solver;
+    struct operation *operation = solver->work.operation;
+    if (work->kind == WORK_SOLVE) {
+        uint64_t flops = work->has_flops ? work->flops : work->nested_flops;
+        if (__builtin_add_overflow(solver->work.nested_flops, flops, &solver->work.nested_flops))
+            solver->work.nested_flops = UINT64_MAX;
+        solver->has_untimed_parts |= !work->is_timed;
+    }
+    if (!work->operation || !work->has_queue || open->transfer)
+        return;
+    operation->has_parts |= work->kind != WORK_SOLVE || work->operation->has_parts;
+    if (operation->is_queue_assumed && !work->operation->is_queue_assumed &&
+        (work->kind == WORK_LAUNCH || work->kind == WORK_SOLVE)) {
+        operation->is_queue_assumed = false;
+        solver->work.queue = work->queue;
+    }
+}
+
+static void submit(struct open_work *open, struct queue *queue, struct list *recorder)
+{
+    struct lists *lists = &open->process->lists;
+    if (open->transfer && open->transfer->work.kind == WORK_SUBMIT)
+        return;
+    struct handle_list handles;
+    call__slot_handles(open->call, API_SLOT_LIST, &handles);
+    open->work.submitted.is_partial = handles.is_cut;
+    for (size_t i = 0; i < handles.count; i++) {
+        if (recorder)
+            lists__record_list(lists, recorder, handles.items[i]);
+        else
+            lists__run(lists, handles.items[i], queue, open->call->id, &open->work.submitted);
+    }
+}
+
+static void record(struct open_work *open, struct list *list, const struct queue_entry *entry)
+{
+    struct work *work = &open->work;
+    if (owns_operation(open))
+        work->operation->is_recorded = true;
+    work->is_counted = work->is_wait = false;
+    if (work->kind == WORK_SUBMIT)
+        submit(open, NULL, list);
+    else if (entry->operation || entry->signal || entry->wait_count)
+        lists__record(&open->process->lists, list, entry);
+}
+
+static void run(struct open_work *open, struct queue *queue, struct queue_entry entry)
+{
+    struct queues *queues = &open->process->queues;
+    if (open->work.is_wait) {
+        if (owns_operation(open))
+            entry.operation->is_done = true;
+        if (entry.signal)
+            queues__signal_done(queues, entry.signal, entry.operation);
+        return;
+    }
+    if (open->work.kind == WORK_SUBMIT) {
+        queues__add(queues, queue,
+                    &(struct queue_entry){entry.operation, 0, entry.waits, entry.wait_count});
+        submit(open, queue, NULL);
+        entry = (struct queue_entry){.signal = entry.signal};
+        if (!entry.signal)
+            return;
+    }
+    queues__add(queues, queue, &entry);
+}
+
+static void dispatch(struct open_work *open)
+{
+    const struct call *call = open->call;
+    struct work *work = &open->work;
+    struct process_work *process = open->process;
+    bool is_node = work->kind != WORK_SUBMIT && call__has_slot(call, API_SLOT_LIST);
+    if (!is_node && !work->has_queue)
+        return;
+    struct handle_list waits;
+    call__slot_handles(call, API_SLOT_WAIT, &waits);
+    struct queue_entry entry = {work->operation, call__slot_or(call, API_SLOT_SIGNAL, 0),
+                                waits.items, waits.count};
+    uint64_t target = is_node ? call__slot_or(call, API_SLOT_LIST, 0) : work->queue;
+    struct list *list = lists__find(&process->lists, target, is_node);
+    struct queue *queue = list || is_node ? NULL : queues__find(&process->queues, call, target);
+    /* Events in a capture only shape the graph. */
+    if (queue && (list = lists__capturing(&process->lists, queue, &entry)))
+        entry = (struct queue_entry){.operation = work->operation};
+    if (list)
+        record(open, list, &entry);
+    else if (queue)
+        run(open, queue, entry);
+}
+
+void open_work__perform(struct open_work *open)
+{
+    struct work *work = &open->work;
+    bool is_transfer = work->kind <= WORK_SUBMIT;
+    if (is_transfer && open->transfer)
+        inform_outer(open);
+    work->is_timed &= !open->has_untimed_parts;
+    if (!work->has_effect)
+        return;
+    work->is_counted =
+        is_transfer ? !open->transfer : work->kind != WORK_SOLVE || !open->is_in_flops;
+    dispatch(open);
+    if (open->solver)
+        inform_solver(open);
+}
+
+static void find_awaited(const struct open_work *open, bool is_over, struct operation_list *list)
+{
+    const struct call *call = open->call;
+    const struct work *work = &open->work;
+    struct queues *queues = &open->process->queues;
+    struct handle_list events;
+    call__slot_handles(call, API_SLOT_WAIT, &events);
+    struct wait_target target = {.queue = work->has_queue ? queues__find(queues, call, work->queue)
+                                                          : NULL,
+                                 .events = &events,
+                                 .everything = work->awaits_all,
+                                 .streams = call__has_slot(call, API_SLOT_NULL_QUEUE),
+                                 .horizon = open->horizon};
+    if (target.queue && target.queue->is_unordered && work->kind != WORK_WAIT)
+        target.queue = NULL;
+    queues__wait(queues, &target, is_over, list);
+}
+
+void work__find_awaited(const struct call *call, struct operation_list *list)
+{
+    find_awaited(open_work__of(call), false, list);
+}
+
+struct operation *work__event_operation(const struct call *call, uint64_t event)
+{
+    return queues__event_operation(&open_work__of(call)->process->queues, event);
+}
+
+#define MAX_PASSED_UP (1U << 18)
+
+static void pass_up(const struct operation_list *inner, struct open_work *outer)
+{
+    struct operation_list *list = &outer->work.waited;
+    list->forgotten += inner->forgotten;
+    list->is_partial |= inner->is_partial;
+    vec_each (each, &inner->held) {
+        if (list->held.count >= MAX_PASSED_UP)
+            list->forgotten++;
+        else if (*each != outer->work.operation)
+            operation_list__add(list, *each);
+    }
+}
+
+void open_work__end_wait(struct open_work *open)
+{
+    const struct call *call = open->call;
+    struct work *work = &open->work;
+    bool is_stuck = call->failed || call->end == CALL_IN_FLIGHT;
+    bool is_over = !is_stuck && work->has_effect && call__slot_holds(call, API_SLOT_DONE, true);
+    if (is_over || (is_stuck && call__slot_holds(call, API_SLOT_WHEN, true)))
+        find_awaited(open, is_over, &work->waited);
+    else if (!call__slot_holds(call, API_SLOT_WHEN, true))
+        work->is_wait = false;
+    if (open->wait && is_over)
+        pass_up(&work->waited, open->wait);
+}
