@@ -13,6 +13,8 @@ ANALYZER_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=20000
 TIDY_FLAGS = -std=gnu11 $(WARNINGS) $(INCLUDES) $(CPPFLAGS)
 $(BUILD)/tidy/%.cpp.ok: TIDY_FLAGS = -std=c++17 -Wall -Wextra
 $(BUILD)/tidy/tests/fixtures/%.c.ok: TIDY_FLAGS = -D_GNU_SOURCE -Wall -Wextra
+# The analyzer cannot see libbpf free what the generated skeleton allocates.
+$(BUILD)/tidy/user/capture/programs.c.ok: TIDY_OPTIONS = --checks=-clang-analyzer-unix.Malloc
 # The kernel dictates the parameters of BPF programs and callbacks.
 $(BUILD)/tidy/bpf/%.ok: TIDY_OPTIONS = --checks=-misc-unused-parameters
 $(BUILD)/tidy/bpf/%.ok: TIDY_FLAGS = -target bpf -O2 -g -Wall -Ibpf -Ivmlinux \
