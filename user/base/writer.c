@@ -20,11 +20,21 @@ void writer__flush(struct writer *writer)
     writer->buffer.size = 0;
 }
 
+void writer__refuse(struct writer *writer, const struct error *reason)
+{
+    if (writer->failure)
+        return;
+    writer->failure = EINVAL;
+    writer->refusal = xstrdup(reason->text);
+}
+
 int writer__check(const struct writer *writer, struct error *error)
 {
     int failure = writer->failure;
     if (!failure)
         return 0;
+    if (writer->refusal)
+        return error__set(error, -failure, "%s", writer->refusal);
     const char *next_step = "write to another file";
     if (failure == EPIPE)
         next_step = "the pipe's reader has gone, so use -o FILE to keep the whole trace";
@@ -42,7 +52,10 @@ int writer__close(struct writer *writer, struct error *error)
     if (writer->fd > STDERR_FILENO && close(writer->fd) && !writer->failure)
         writer->failure = errno;
     writer->fd = -1;
-    return writer__check(writer, error);
+    int result = writer__check(writer, error);
+    free(writer->refusal);
+    writer->refusal = NULL;
+    return result;
 }
 
 bool writer__shares_file(const struct writer *writer, int fd)

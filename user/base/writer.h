@@ -12,6 +12,7 @@ struct writer {
     const char *name;     /* for messages */
     struct buffer buffer; /* append to it, then call writer__commit */
     int failure;          /* an errno; once it is set, all output is discarded */
+    char *refusal;        /* see writer__refuse */
 };
 
 void writer__flush(struct writer *writer);
@@ -23,6 +24,8 @@ static inline void writer__commit(struct writer *writer)
         writer__flush(writer);
 }
 
+/* For an output that cannot give what was asked for: the writer fails, with this explanation. */
+void writer__refuse(struct writer *writer, const struct error *reason);
 /* Explains the failure, if there was one. */
 int writer__check(const struct writer *writer, struct error *error);
 /* Flushes, closes any descriptor but the standard ones, and checks. */

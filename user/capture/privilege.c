@@ -136,7 +136,8 @@ static int set_thread_groups(size_t count, const gid_t *groups)
     return (int)syscall(SYS_setgroups, count, groups);
 }
 
-int invoker__open(const struct invoker *invoker, const char *path, int flags)
+static int as_invoker(const struct invoker *invoker, int (*act)(const char *path, int flags),
+                      const char *path, int flags)
 {
     gid_t *own_groups = NULL;
     int own_count = 0;
@@ -149,7 +150,7 @@ int invoker__open(const struct invoker *invoker, const char *path, int flags)
     }
     /* setfsuid reports no failure, except by what the next call returns. */
     bool switched = !invoker->used_sudo || (uid_t)setfsuid(invoker->uid) == invoker->uid;
-    int fd = switched ? open(path, flags | O_CLOEXEC | O_NOCTTY, 0666) : -1;
+    int fd = switched ? act(path, flags) : -1;
     int result = fd >= 0 ? fd : switched ? -errno : -EPERM;
     if (invoker->used_sudo) {
         setfsuid(geteuid());
@@ -158,6 +159,26 @@ int invoker__open(const struct invoker *invoker, const char *path, int flags)
     }
     free(own_groups);
     return result;
+}
+
+static int open_path(const char *path, int flags)
+{
+    return open(path, flags | O_CLOEXEC | O_NOCTTY, 0666);
+}
+
+int invoker__open(const struct invoker *invoker, const char *path, int flags)
+{
+    return as_invoker(invoker, open_path, path, flags);
+}
+
+static int unlink_path(const char *path, int flags)
+{
+    return unlinkat(AT_FDCWD, path, flags);
+}
+
+int invoker__unlink(const struct invoker *invoker, const char *path)
+{
+    return as_invoker(invoker, unlink_path, path, 0);
 }
 
 int invoker__become(const struct invoker *invoker)

@@ -24,6 +24,7 @@ void invoker__free(struct invoker *invoker);
 const char *invoker__getenv(const struct invoker *invoker, const char *name);
 /* Like open(2), with the invoker's rights; returns a negative errno on failure. */
 int invoker__open(const struct invoker *invoker, const char *path, int flags);
+int invoker__unlink(const struct invoker *invoker, const char *path);
 /* For good, in a child about to exec. Returns 0 or a negative errno. */
 int invoker__become(const struct invoker *invoker);
 bool invoker__may_debug(const struct invoker *invoker, pid_t pid);

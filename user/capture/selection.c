@@ -29,7 +29,10 @@ static bool supports(const struct api_function *function, uint32_t kept_roles)
     if (kept_roles & WORK_ROLES)
         needed |= ROLE(CREATE_QUEUE) | ROLE(CREATE_LIST) | ROLE(RESET_LIST) | ROLE(BEGIN_CAPTURE) |
                   ROLE(END_CAPTURE) | ROLE(BIND_QUEUE);
-    if ((kept_roles & ROLE(ALLOC)) && function->channel == API_CHANNEL_MEMORY)
+    if (kept_roles & ROLE(COPY))
+        needed |= ROLE(ALLOC);
+    /* A block's references must all be seen, or it would end at its first release. */
+    if ((kept_roles & (ROLE(ALLOC) | ROLE(COPY))) && function->channel == API_CHANNEL_MEMORY)
         needed |= ROLE(FREE) | ROLE(RETAIN);
     return function->roles & needed;
 }

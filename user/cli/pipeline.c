@@ -40,19 +40,30 @@ static bool is_regular(int fd)
     return !fstat(fd, &status) && S_ISREG(status.st_mode);
 }
 
+static bool is_binary(const struct destination *destination)
+{
+    return !destination->format || destination->format->is_binary;
+}
+
 static int check_distinct(const struct pipeline *pipeline, const struct destination *added,
                           int input_fd, struct error *error)
 {
     const struct writer *writer = &added->writer;
     if (!added->format && isatty(writer->fd))
         return error__set(error, -EINVAL, "will not write a recording to a terminal; name a file");
+    if (added->format && added->format->is_binary &&
+        (isatty(writer->fd) || writer->fd == STDERR_FILENO))
+        return error__set(error, -EINVAL,
+                          "will not write the binary format %s to %s; name a file with -o",
+                          added->format->name, isatty(writer->fd) ? "a terminal" : writer->name);
     if (input_fd >= 0 && is_regular(input_fd) && writer__shares_file(writer, input_fd))
         return error__set(error, -EINVAL, "%s is the recording being read; write to another file",
                           writer->name);
     vec_each (each, &pipeline->destinations) {
         const struct destination *other = *each;
-        bool would_mix = ((added->is_file || other->is_file) && is_regular(writer->fd)) ||
-                         (!added->format && !added->is_file && !other->is_file);
+        bool would_mix =
+            ((added->is_file || other->is_file) && is_regular(writer->fd)) ||
+            ((is_binary(added) || is_binary(other)) && !added->is_file && !other->is_file);
         if (other != added && would_mix && writer__shares_file(writer, other->writer.fd))
             return error__set(error, -EINVAL, "two outputs would share %s; give each its own file",
                               writer->name);

@@ -7,9 +7,15 @@ static void add_text(struct audience *audience, const struct output_settings *se
 }
 
 const struct output_format output_formats[] = {
-    {"text", add_text},      {"summary", summary__add},         {"jsonl", jsonl__add},
-    {"bench", bench__add},   {"profile", profile__add},         {"perfetto", perfetto__add},
-    {"folded", folded__add}, {"projections", projections__add}, {NULL, NULL},
+    {.name = "text", .add = add_text},
+    {.name = "summary", .add = summary__add},
+    {.name = "jsonl", .add = jsonl__add},
+    {.name = "bench", .add = bench__add},
+    {.name = "profile", .add = profile__add},
+    {.name = "perfetto", .add = perfetto__add, .is_binary = true},
+    {.name = "folded", .add = folded__add},
+    {.name = "projections", .add = projections__add},
+    {0},
 };
 
 const struct output_format *output_format__find(const char *name, size_t length)

@@ -16,6 +16,7 @@ struct output_format {
     const char *name;
     /* Adds one or more observers. */
     void (*add)(struct audience *audience, const struct output_settings *settings);
+    bool is_binary;
 };
 
 /* The list ends with a NULL name. */

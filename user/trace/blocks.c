@@ -171,7 +171,7 @@ struct place blocks__locate(const struct blocks *blocks, const struct call *call
         block = find_overlap(blocks, place.address, 1);
     if (block)
         return place_in(block, place.address);
-    bool knows_all = blocks->last_number && !blocks->has_gaps;
+    bool knows_all = call->process->is_seen_from_start && blocks->last_number && !blocks->has_gaps;
     if (place.kind == MEMORY_UNKNOWN && knows_all && is_pointer(call, pointer))
         place.kind = MEMORY_HOST;
     return place;

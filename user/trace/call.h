@@ -33,12 +33,13 @@ struct probe {
 
 struct process {
     uint32_t pid;
-    unsigned stream;      /* which of the merged recordings: ids are unique only within one */
-    const char *host;     /* outlasts the process */
-    long rank;            /* -1 if it has none */
-    char name[17];        /* from the target, as is `command` */
-    char *command;        /* NULL if unknown */
-    struct table symbols; /* see trace/symbols.h */
+    unsigned stream;         /* which of the merged recordings: ids are unique only within one */
+    const char *host;        /* outlasts the process */
+    long rank;               /* -1 if it has none */
+    bool is_seen_from_start; /* the trace saw its exec */
+    char name[17];           /* from the target, as is `command` */
+    char *command;           /* NULL if unknown */
+    struct table symbols;    /* see trace/symbols.h */
 };
 
 enum call_end {

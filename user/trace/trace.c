@@ -97,6 +97,7 @@ static void take_exec(struct trace *trace, uint32_t pid)
     char *command = old->command ? xstrdup(old->command) : NULL;
     nesting__end_process(&trace->nesting, pid, CALL_UNWOUND, trace->now_ns);
     inherit(nesting__process(&trace->nesting, pid), rank, command);
+    nesting__process(&trace->nesting, pid)->is_seen_from_start = true;
     free(command);
 }
 
