@@ -18,6 +18,8 @@ THREADS, CHILDREN, CALLS = 64, 8, 50
 ROUND = (f"threads={THREADS} launch={CALLS} end "
          f"fork={CHILDREN} launch={CALLS} exec ./ze setup launch={CALLS}")
 PER_ROUND = (THREADS + 2 * CHILDREN) * CALLS
+# Until then the tracer's bounded tables are still filling.
+WARM_UP_ROUNDS = 20
 LAUNCHES = "-f zeCommandListAppendLaunchKernel"
 
 
@@ -57,5 +59,6 @@ def test_soak(lab):
                     for part in (samples[third:2 * third], samples[2 * third:]))
     print(f"\n{len(samples)} attachments, {calls} calls; KiB and descriptors of the tracer and of "
           f"the job: {middle} in the middle third, {last} in the last")
-    for before, after, allowance in zip(middle, last, (1024, 2, 1024, 0)):
+    tracer_kib = 1024 if third >= WARM_UP_ROUNDS else 32 * 1024
+    for before, after, allowance in zip(middle, last, (tracer_kib, 2, 1024, 0)):
         assert after - before <= allowance
