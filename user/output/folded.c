@@ -1,7 +1,199 @@
+/* Folded stacks, for flame graphs: "outer;inner weight". See docs/pictures.md. */
+#include <inttypes.h>
+
+#include "base/arena.h"
+#include "base/diag.h"
+#include "base/escape.h"
+#include "base/units.h"
 #include "output/formats.h"
+#include "trace/symbols.h"
+
+/* Past this, the stacks so far are written and forgotten. Readers add up repeated lines. */
+#define MAX_STACK_BYTES ((size_t)8 << 20)
+#define MAX_NESTING 128
+
+enum weight {
+    WEIGHT_TIME,
+    WEIGHT_CALLS,
+    WEIGHT_COUNTER,
+};
+
+struct stack {
+    const char *frames;
+    uint64_t weight;
+};
+
+struct folded {
+    struct observer observer;
+    struct writer *writer;
+    const char *weight_name;
+    enum weight weight;
+    unsigned counter;
+    uint64_t unweighed_calls;
+
+    struct table charged; /* by an open call's id: how much the calls inside it have been given */
+    struct name_table by_frames;
+    VEC(struct stack *) stacks;
+    struct arena memory;
+    struct buffer frames;
+};
+
+static void start(struct observer *observer, const struct trace_info *info)
+{
+    struct folded *folded = (void *)observer;
+    const char *name = folded->weight_name;
+    folded->weight = !strcmp(name, "time")    ? WEIGHT_TIME
+                     : !strcmp(name, "calls") ? WEIGHT_CALLS
+                                              : WEIGHT_COUNTER;
+    if (folded->weight != WEIGHT_COUNTER)
+        return;
+    struct error error;
+    error__format(&error, "--weight '%s': this trace has only time, calls", name);
+    for (folded->counter = 0; folded->counter < info->counter_count; folded->counter++) {
+        if (!strcmp(name, info->counters[folded->counter]))
+            return;
+        error__format(&error, "%s, %s", error.text, info->counters[folded->counter]);
+    }
+    folded->counter = 0;
+    error__format(&error, "%s; give one of those, or trace that counter with -e", error.text);
+    writer__refuse(folded->writer, &error);
+}
+
+/* Semicolons part frames, so a name's own become colons. */
+static void add_frame(struct buffer *frames, const char *name)
+{
+    if (frames->size)
+        buffer__char(frames, ';');
+    size_t at = frames->size;
+    name = *name ? name : "[unknown]";
+    escape__terminal(frames, name, strlen(name));
+    for (; at < frames->size; at++)
+        if (frames->bytes[at] == ';')
+            frames->bytes[at] = ':';
+}
+
+static void add_path(struct buffer *frames, const struct call *call)
+{
+    const struct call *chain[MAX_NESTING];
+    size_t count = 0;
+    add_frame(frames, call->process->name);
+    for (; call && count < MAX_NESTING; call = call->parent)
+        chain[count++] = call;
+    if (call)
+        add_frame(frames, "[truncated]");
+    while (count)
+        add_frame(frames, chain[--count]->probe->name);
+}
+
+static int compare_stacks(const void *a, const void *b)
+{
+    return strcmp((*(struct stack *const *)a)->frames, (*(struct stack *const *)b)->frames);
+}
+
+static void forget_stacks(struct folded *folded)
+{
+    name_table__free(&folded->by_frames, NULL);
+    vec_free(&folded->stacks);
+    arena__free(&folded->memory);
+}
+
+static void write_stacks(struct folded *folded)
+{
+    vec_sort(&folded->stacks, compare_stacks);
+    vec_each (stack, &folded->stacks) {
+        buffer__printf(&folded->writer->buffer, "%s %" PRIu64 "\n", (*stack)->frames,
+                       (*stack)->weight);
+        writer__commit(folded->writer);
+    }
+    forget_stacks(folded);
+}
+
+/* To the stack in `frames`. */
+static void charge(struct folded *folded, uint64_t weight)
+{
+    if (!weight)
+        return;
+    if (folded->memory.total_bytes > MAX_STACK_BYTES)
+        write_stacks(folded);
+    const char *frames = buffer__string(&folded->frames);
+    struct stack *stack = name_table__get(&folded->by_frames, frames);
+    if (!stack) {
+        stack = arena__alloc(&folded->memory, sizeof(*stack));
+        stack->frames = arena__text(&folded->memory, frames, folded->frames.size);
+        name_table__put(&folded->by_frames, stack->frames, stack);
+        vec_push(&folded->stacks, stack);
+    }
+    stack->weight += weight;
+}
+
+/* The weight of a call with all that is inside it. False if that is unknown. */
+static bool weigh(const struct folded *folded, const struct call *call, uint64_t inside,
+                  uint64_t *weight)
+{
+    switch (folded->weight) {
+    case WEIGHT_TIME:
+        *weight = call->duration_ns;
+        return call->end == CALL_RETURNED || call->end == CALL_IN_FLIGHT;
+    case WEIGHT_CALLS:
+        *weight = inside + (call->probe->kind == PROBE_FUNCTION);
+        return true;
+    default:
+        *weight = call->counters[folded->counter];
+        return call->has_counters;
+    }
+}
+
+/* What the filters hide inside a call stays that call's own weight. */
+static void leave(struct observer *observer, const struct call *call)
+{
+    struct folded *folded = (void *)observer;
+    enum probe_kind kind = call->probe->kind;
+    uint64_t inside = (uintptr_t)table__remove(&folded->charged, call->id, 0), weight = 0;
+    /* An async range overlaps other stacks, so its time would be counted twice. */
+    bool has_weight = call->is_shown && (kind == PROBE_FUNCTION || kind == PROBE_RANGE);
+    bool is_known = has_weight && weigh(folded, call, inside, &weight);
+    folded->unweighed_calls += has_weight && !is_known;
+    if (is_known && weight > inside) {
+        folded->frames.size = 0;
+        add_path(&folded->frames, call);
+        charge(folded, weight - inside);
+        inside = weight;
+    }
+    if (call->parent && inside) {
+        uint64_t before = (uintptr_t)table__get(&folded->charged, call->parent->id, 0);
+        /* It is never 0, which a table cannot hold. */
+        uintptr_t sum = before + inside > before ? before + inside : UINT64_MAX;
+        table__put(&folded->charged, call->parent->id, 0, (void *)sum);
+    }
+}
+
+static void finish(struct observer *observer, const struct trace_totals *totals)
+{
+    struct folded *folded = (void *)observer;
+    (void)totals;
+    write_stacks(folded);
+    writer__flush(folded->writer);
+    if (folded->unweighed_calls && !folded->writer->failure)
+        diag("the folded stacks leave out %s call%s whose %s is unknown; --weight calls has all",
+             units__grouped(folded->unweighed_calls).text, plural(folded->unweighed_calls),
+             folded->weight == WEIGHT_TIME ? "duration" : "count");
+}
+
+static void release(struct observer *observer)
+{
+    struct folded *folded = (void *)observer;
+    forget_stacks(folded);
+    table__free(&folded->charged, NULL);
+    buffer__free(&folded->frames);
+    free(folded);
+}
 
 void folded__add(struct audience *audience, const struct output_settings *settings)
 {
-    (void)audience;
-    (void)settings;
+    static const struct observer_ops ops = {
+        .start = start, .leave = leave, .finish = finish, .free = release};
+    struct folded folded = {.observer = {&ops},
+                            .writer = settings->writer,
+                            .weight_name = settings->weight ? settings->weight : "time"};
+    vec_push(&audience->observers, xmemdup(&folded, sizeof(folded)));
 }

@@ -1,7 +1,221 @@
+/* A timeline for the Perfetto UI. docs/pictures.md says what is on it. A call is written whole when
+ * it ends, since only then is it known to pass the filters. */
+#include "output/call_text.h"
 #include "output/formats.h"
+#include "output/perfetto_tracks.h"
+#include "output/perfetto_values.h"
+
+struct perfetto {
+    struct observer observer;
+    const struct trace_info *info;
+    struct perfetto_stream stream;
+    struct perfetto_tracks tracks;
+    uint64_t own_track; /* what the tracer has to say */
+    struct buffer scratch;
+};
+
+static void annotate_number(struct perfetto *perfetto, const char *name, uint64_t number)
+{
+    perfetto__annotate_number(&perfetto->stream, PERFETTO_IN_EVENT, name, number);
+}
+
+static void annotate_text(struct perfetto *perfetto, const char *name, const char *text)
+{
+    perfetto__annotate_text(&perfetto->stream, PERFETTO_IN_EVENT, name, text);
+}
+
+static void open_remark(struct perfetto *perfetto, uint64_t time_ns, const char *category,
+                        const char *name)
+{
+    perfetto__open_event(&perfetto->stream, time_ns, perfetto->own_track, PERFETTO_INSTANT);
+    perfetto__name(&perfetto->stream, category, name);
+}
+
+static void start(struct observer *observer, const struct trace_info *info)
+{
+    struct perfetto *perfetto = (void *)observer;
+    perfetto->info = info;
+    perfetto->own_track = perfetto__track(&perfetto->stream, 0, 0, "gputrace", PERFETTO_SLICES);
+    open_remark(perfetto, 0, "note", "start");
+    annotate_text(perfetto, "version", info->version);
+    annotate_text(perfetto, "host", info->host);
+    annotate_number(perfetto, "realtime_ns", info->realtime_ns);
+    perfetto__close_event(&perfetto->stream);
+}
+
+static void enter(struct observer *observer, const struct call *call)
+{
+    perfetto_tracks__enter(&((struct perfetto *)observer)->tracks, call);
+}
+
+static const char *category_of(const struct probe *probe)
+{
+    if (probe->kind == PROBE_FUNCTION)
+        return api_channel__name(probe->function->channel);
+    return probe->kind == PROBE_MARK ? "mark" : "range";
+}
+
+/* A slice whose length is not its call's duration says so in its name. */
+static const char *name_of(struct perfetto *perfetto, const struct call *call, bool is_slice)
+{
+    if (!is_slice || call->end == CALL_RETURNED)
+        return call->probe->name;
+    perfetto->scratch.size = 0;
+    buffer__printf(&perfetto->scratch, "%s (%s)", call->probe->name, call_end__name(call->end));
+    return buffer__string(&perfetto->scratch);
+}
+
+static void annotate_counters(struct perfetto *perfetto, const struct call *call)
+{
+    const struct trace_info *info = perfetto->info;
+    for (unsigned i = 0; i < info->counter_count; i++)
+        if (call->has_counters)
+            annotate_number(perfetto, info->counters[i], call->counters[i]);
+}
+
+static void annotate_call(struct perfetto *perfetto, const struct call *call,
+                          const struct placement *place)
+{
+    annotate_number(perfetto, "id", call->id);
+    if (place->is_displaced)
+        annotate_number(perfetto, "tid", call->tid);
+    if (call->end != CALL_RETURNED)
+        annotate_text(perfetto, "end", call_end__name(call->end));
+    if (call->failed) {
+        perfetto->scratch.size = 0;
+        call_text__add_failure(&perfetto->scratch, call);
+        annotate_text(perfetto, "failed", buffer__string(&perfetto->scratch));
+    }
+    perfetto_values__add(&perfetto->stream, call, &perfetto->scratch);
+    annotate_counters(perfetto, call);
+}
+
+/* Returns which of the thread's totals grew. A range's own counts are the program's, not a call's.
+ */
+static unsigned add_up_counters(struct perfetto *perfetto, const struct call *call,
+                                struct thread_tracks *thread)
+{
+    const struct trace_info *info = perfetto->info;
+    unsigned grown = 0;
+    for (unsigned i = 0; call->probe->kind == PROBE_FUNCTION && i < info->counter_count; i++) {
+        if (!call->has_counters || call->counters[i] < call->nested_counters[i])
+            continue;
+        if (!thread->counters[i].track) {
+            char *name = xasprintf("%s in calls", info->counters[i]);
+            thread->counters[i].track = perfetto__track(&perfetto->stream, call->start_ns,
+                                                        thread->track, name, PERFETTO_COUNT);
+            free(name);
+        }
+        thread->counters[i].total += call->counters[i] - call->nested_counters[i];
+        grown |= 1U << i;
+    }
+    return grown;
+}
+
+static void write_call(struct perfetto *perfetto, const struct call *call,
+                       const struct placement *place, uint64_t end_ns, unsigned counters)
+{
+    struct perfetto_stream *stream = &perfetto->stream;
+    bool is_slice = end_ns > place->begin_ns;
+    perfetto__open_event(stream, place->begin_ns, place->track,
+                         is_slice ? PERFETTO_BEGIN : PERFETTO_INSTANT);
+    perfetto__name(stream, category_of(call->probe), name_of(perfetto, call, is_slice));
+    annotate_call(perfetto, call, place);
+    if (is_slice) {
+        perfetto__close_event(stream);
+        perfetto__open_event(stream, end_ns, place->track, PERFETTO_END);
+    }
+    for (; counters; counters &= counters - 1) {
+        int i = __builtin_ctz(counters);
+        perfetto__also_count(stream, place->thread->counters[i].track,
+                             place->thread->counters[i].total);
+    }
+    perfetto__close_event(stream);
+}
+
+/* With no return, a call is known to have lasted only until the last call inside it ended. */
+static uint64_t end_of(const struct call *call, const struct placement *place)
+{
+    uint64_t end_ns = call->start_ns + call->duration_ns;
+    end_ns = end_ns > place->begin_ns ? end_ns : place->begin_ns;
+    return end_ns > place->inner_end_ns ? end_ns : place->inner_end_ns;
+}
+
+static void leave(struct observer *observer, const struct call *call)
+{
+    struct perfetto *perfetto = (void *)observer;
+    struct placement *place = perfetto_tracks__find(&perfetto->tracks, call);
+    if (!place) {
+        enter(observer, call);
+        place = perfetto_tracks__find(&perfetto->tracks, call);
+    }
+    uint64_t end_ns = end_of(call, place);
+    unsigned counters = add_up_counters(perfetto, call, place->thread);
+    if (call->is_shown)
+        write_call(perfetto, call, place, end_ns, counters);
+    perfetto_tracks__leave(&perfetto->tracks, call, end_ns);
+}
+
+static void process_end(struct observer *observer, const struct process *process)
+{
+    perfetto_tracks__end_process(&((struct perfetto *)observer)->tracks, process);
+}
+
+static void note(struct observer *observer, const struct trace_note *note)
+{
+    struct perfetto *perfetto = (void *)observer;
+    open_remark(perfetto, note->time_ns, "note", note->kind);
+    annotate_text(perfetto, "text", note->text);
+    if (note->pid)
+        annotate_number(perfetto, "pid", note->pid);
+    if (note->duration_ns)
+        annotate_number(perfetto, "dur_ns", note->duration_ns);
+    perfetto__close_event(&perfetto->stream);
+}
+
+static void loss(struct observer *observer, const struct trace_loss *loss)
+{
+    struct perfetto *perfetto = (void *)observer;
+    open_remark(perfetto, loss->time_ns, "loss", "calls lost");
+    annotate_number(perfetto, "calls", loss->calls);
+    if (loss->pid)
+        annotate_number(perfetto, "pid", loss->pid);
+    if (loss->tid)
+        annotate_number(perfetto, "tid", loss->tid);
+    perfetto__close_event(&perfetto->stream);
+}
+
+static void finish(struct observer *observer, const struct trace_totals *totals)
+{
+    struct perfetto *perfetto = (void *)observer;
+    open_remark(perfetto, totals->duration_ns, "note", totals->is_truncated ? "truncated" : "end");
+    annotate_number(perfetto, "calls", totals->calls);
+    annotate_number(perfetto, "lost", totals->lost_calls);
+    perfetto__close_event(&perfetto->stream);
+}
+
+static void release(struct observer *observer)
+{
+    struct perfetto *perfetto = (void *)observer;
+    perfetto_tracks__free(&perfetto->tracks);
+    perfetto_stream__free(&perfetto->stream);
+    buffer__free(&perfetto->scratch);
+    free(perfetto);
+}
 
 void perfetto__add(struct audience *audience, const struct output_settings *settings)
 {
-    (void)audience;
-    (void)settings;
+    static const struct observer_ops ops = {.start = start,
+                                            .enter = enter,
+                                            .leave = leave,
+                                            .process_end = process_end,
+                                            .note = note,
+                                            .loss = loss,
+                                            .finish = finish,
+                                            .free = release};
+    struct perfetto *perfetto = xcalloc(1, sizeof(*perfetto));
+    perfetto->observer.ops = &ops;
+    perfetto->stream.writer = settings->writer;
+    perfetto->tracks.stream = &perfetto->stream;
+    vec_push(&audience->observers, &perfetto->observer);
 }

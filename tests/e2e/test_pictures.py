@@ -1,0 +1,164 @@
+"""The formats perfetto and folded."""
+
+import os
+import pty
+import signal
+from collections import Counter
+
+import pytest
+
+from harness import PLAIN, ZE, assert_refusal
+from timeline import Timeline
+
+
+def draw(lab, flags, *command, **options):
+    """One run as JSON lines and as a timeline, which must hold the same calls at the same times."""
+    trace = lab.trace(f"{flags} -o perfetto:run.pftrace -w run.gputrace", *command, **options)
+    timeline = Timeline((lab / "run.pftrace").read_bytes())
+    assert_same_calls(trace, timeline)
+    return trace, timeline
+
+
+def assert_same_calls(trace, timeline):
+    others = trace.of_type("range") + trace.of_type("mark")
+    assert len(timeline.by_id) == len(trace.calls) + len(others)
+    for call in trace.calls:
+        drawn = timeline.by_id[call["id"]]
+        assert drawn.notes.get("tid", drawn.track.tid) == call["tid"]
+        assert drawn.category == call["channel"]
+        if call["dur_ns"] is not None and call["start_ns"] is not None:
+            assert (drawn.name, drawn.ts, drawn.dur) == (
+                call["func"], call["start_ns"], call["dur_ns"])
+        if call["parent"] in timeline.by_id:
+            assert drawn.parent.notes["id"] == call["parent"]
+        elif call["parent"] is None:
+            assert drawn.parent is None
+
+
+def redraw(lab, *arguments):
+    return Timeline(lab.gputrace("report --format perfetto", *arguments).paths["out"].read_bytes())
+
+
+def fold(lab, *arguments):
+    stacks = Counter()
+    for line in lab.gputrace("report --format folded", *arguments, "run.gputrace").out.splitlines():
+        frames, weight = line.rsplit(" ", 1)
+        stacks[frames] += int(weight)
+    return dict(stacks)
+
+
+def test_threads_processes_and_nesting(lab):
+    trace, timeline = draw(lab, PLAIN, "./plain threads=3 outer=20 tail=1 end fork=2 recurse=5")
+    assert len(timeline.named("plain_outer")) == 60
+    assert len({each.track.tid for each in timeline.named("plain_outer")}) == 3
+    assert {each.track.pid for each in timeline.by_id.values()} == set(trace.counts("pid"))
+    assert not timeline.tracks_named("overlapping calls")
+    assert timeline.named("end")[0].notes == {"calls": len(trace.calls), "lost": 0}
+    assert [each.notes["text"] for each in timeline.named("attached")] == [
+        note["text"] for note in trace.notes("attached")]
+    replayed = lab.gputrace("report --format perfetto run.gputrace").paths["out"].read_bytes()
+    assert replayed == (lab / "run.pftrace").read_bytes()
+    lab.run("protoc --decode_raw", stdin=(lab / "run.pftrace").open("rb"))
+
+    for flags in ("--depth 1", "-x plain_outer", "--min-duration 3us"):
+        assert_same_calls(lab.report(flags, "run.gputrace"), redraw(lab, flags, "run.gputrace"))
+
+
+def test_arguments(lab):
+    name = "a;b \x1b[2J\n" + "long" * 40
+    _, timeline = draw(lab, ZE, "./ze setup copy=4096 fail", [f"kernel={name}", b"kernel=\xff"])
+    copy, = timeline.named("zeCommandListAppendMemoryCopy")
+    assert copy.notes["ret"] == "ZE_RESULT_SUCCESS" and "failed" not in copy.notes
+    assert copy.notes["args"].items() >= {"size": 4096, "dstptr": "0xa0000000"}.items()
+    assert copy.notes["args"]["phWaitEvents"] == ["0xe001", "0xe002"]
+    failed, = timeline.named("zeMemAllocDevice")
+    assert failed.notes["args"]["size"] == 8 << 30
+    assert failed.notes["failed"] == "ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY"
+    assert [each.notes["args"]["desc"]["pKernelName"] for each in timeline.named("zeKernelCreate")
+            ] == ["vector_add", "a;b \\x1b[2J\\n" + "long" * 40, "\\xff"]
+    assert [each.name for each in redraw(lab, "--errors run.gputrace").by_id.values()] == [
+        "zeMemAllocDevice"]
+
+
+def test_user_level_threads_get_tracks_of_their_own(lab):
+    _, timeline = draw(lab, PLAIN, "./harm fibers fibers migrate")
+    assert len(timeline.tracks_named("overlapping calls")) == 1
+
+
+def test_calls_with_no_return(lab):
+    target = lab.start("./harm wait longjmp").waiting()
+    hung = lab.start("./plain wait hang=1").waiting()
+    tracer = lab.attach(PLAIN, "-o perfetto:run.pftrace -p", f"{target.pid},{hung.pid}")
+    target.resume().finish()
+    hung.resume().waiting()
+    trace = tracer.stop().trace()
+    timeline = Timeline((lab / "run.pftrace").read_bytes())
+    assert_same_calls(trace, timeline)
+    in_flight, = timeline.named("plain_call (in-flight)")
+    assert in_flight.ts + in_flight.dur == trace.end["dur_ns"]
+    left = [call for call in trace.calls if call["dur_ns"] is None]
+    assert len(left) > 1
+    assert all(timeline.by_id[call["id"]].notes["end"] == call["end"] for call in left)
+
+
+def test_losses_are_drawn(lab):
+    target = lab.start("./plain wait leaf=5000 wait leaf=1").waiting()
+    tracer = lab.attach(PLAIN, "--ring-size 4K -o perfetto:run.pftrace -p", target.pid)
+    tracer.send(signal.SIGSTOP)
+    target.resume().waiting()
+    tracer.send(signal.SIGCONT)
+    target.resume().finish()
+    tracer.finish()
+    timeline = Timeline((lab / "run.pftrace").read_bytes())
+    lost = sum(each.notes["calls"] for each in timeline.named("calls lost"))
+    assert lost > 0 and lost + len(timeline.by_id) == 5001
+
+
+def test_counters(lab):
+    trace, timeline = draw(lab, f"{PLAIN} -e page-faults", "./plain faults=100 faults=300")
+    first, second = (call["counters"]["page-faults"] for call in trace.named("plain_touch"))
+    assert 100 <= first < 110 and 300 <= second < 310
+    assert [each.notes["page-faults"] for each in timeline.named("plain_touch")] == [first, second]
+    assert timeline.tracks_named("page-faults in calls")[0].values == [first, first + second]
+    assert fold(lab, "--weight page-faults") == {"plain;plain_touch": first + second}
+
+
+def test_binary_output_stays_off_terminals_and_diagnostics(lab):
+    controller, terminal = pty.openpty()
+    assert_refusal(lab.gputrace(PLAIN, "-o perfetto:- -- ./plain", status=1, stdout=terminal),
+                   "terminal", "-o")
+    os.close(terminal)
+    os.close(controller)
+    assert_refusal(lab.gputrace(PLAIN, "--format perfetto -- ./plain", status=1), "standard error")
+    assert_refusal(lab.gputrace(PLAIN, "-o perfetto:- -o jsonl:- -- ./plain", status=1), "share")
+
+
+def test_folded_weights_are_each_frames_own(lab):
+    trace = lab.trace(f"{PLAIN} -w run.gputrace", "./plain threads=2 recurse=3 end leaf=4")
+    recurse = "plain;plain_recurse"
+    assert fold(lab, "--weight calls") == {
+        recurse: 2, f"{recurse};plain_recurse": 2, f"{recurse};plain_recurse;plain_recurse": 2,
+        "plain;plain_leaf": 4}
+
+    def total(func, depth):
+        return sum(call["dur_ns"] for call in trace.named(func) if call["depth"] == depth)
+
+    times = fold(lab)
+    assert times[recurse] == total("plain_recurse", 0) - total("plain_recurse", 1)
+    assert sum(times.values()) == total("plain_recurse", 0) + total("plain_leaf", 0)
+    assert fold(lab, "--depth 1") == {
+        recurse: total("plain_recurse", 0), "plain;plain_leaf": total("plain_leaf", 0)}
+
+
+def test_folded_says_what_it_cannot_weigh(lab):
+    run = lab.gputrace(PLAIN, "--returns none -o folded:- -- ./plain leaf=3")
+    assert not run.out and "leave out 3 calls whose duration is unknown" in run.err
+
+
+@pytest.mark.parametrize("weight", ["tiem", "context-switches"])
+def test_an_unknown_weight(lab, weight):
+    lab.trace(f"{PLAIN} -e page-faults -w run.gputrace", "./plain leaf=1")
+    for rest in (["report", "run.gputrace"], [f"{PLAIN} -e page-faults", "-- ./plain say=ran"]):
+        run = lab.gputrace(rest[0], "-o folded:- --weight", weight, rest[1], status=1)
+        assert not run.out
+        assert f"'{weight}': this trace has only time, calls, page-faults;" in run.err
