@@ -162,3 +162,28 @@ def test_an_unknown_weight(lab, weight):
         run = lab.gputrace(rest[0], "-o folded:- --weight", weight, rest[1], status=1)
         assert not run.out
         assert f"'{weight}': this trace has only time, calls, page-faults;" in run.err
+
+
+def test_arrows_kernels_and_memory(lab):
+    trace, timeline = draw(lab, "--uprobe-lib ./libOpenCL.so.1",
+                           "./cl setup launch=3 launch=2 expect=5")
+    launches = [call["id"] for call in trace.named("clEnqueueNDRangeKernel")]
+    first, second = (call["id"] for call in trace.named("clFinish"))
+    assert timeline.flows == set(zip(launches, [first] * 3 + [second] * 2, strict=True))
+    assert {timeline.by_id[launch].notes["kernel"] for launch in launches} == {"add_one"}
+    assert not redraw(lab, "-f clFinish run.gputrace").flows
+    stacks = fold(lab, "--weight calls")
+    assert stacks["cl;clEnqueueNDRangeKernel;add_one"] == 5 and stacks["cl;clFinish;add_one"] == 2
+
+
+def test_memory_is_counted_whatever_is_shown(lab):
+    _, timeline = draw(lab, ZE, "./ze setup alloc=4096 fail alloc=100")
+    for drawn in (timeline, redraw(lab, "-f zeInit run.gputrace")):
+        assert [track.values for track in drawn.tracks_named("device memory")] == [
+            [4096, 0, 100, 0]]
+
+
+def test_a_kernels_name_stays_one_frame(lab):
+    lab.trace(f"{ZE} -w run.gputrace", "./ze setup", ["kernel=a;b 7\nc;\x1b"], "launch=2")
+    assert fold(lab, "--weight calls --channel launch") == {
+        "ze;zeCommandListAppendLaunchKernel;a:b 7\\nc:\\x1b": 2}

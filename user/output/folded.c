@@ -7,10 +7,12 @@
 #include "base/units.h"
 #include "output/formats.h"
 #include "trace/symbols.h"
+#include "trace/work.h"
 
 /* Past this, the stacks so far are written and forgotten. Readers add up repeated lines. */
 #define MAX_STACK_BYTES ((size_t)8 << 20)
 #define MAX_NESTING 128
+#define MAX_AWAITED_NAMES 4
 
 enum weight {
     WEIGHT_TIME,
@@ -60,16 +62,49 @@ static void start(struct observer *observer, const struct trace_info *info)
 }
 
 /* Semicolons part frames, so a name's own become colons. */
-static void add_frame(struct buffer *frames, const char *name)
+static void add_name(struct buffer *frames, const char *separator, const char *name)
 {
-    if (frames->size)
-        buffer__char(frames, ';');
+    buffer__text(frames, separator);
     size_t at = frames->size;
     name = *name ? name : "[unknown]";
     escape__terminal(frames, name, strlen(name));
     for (; at < frames->size; at++)
         if (frames->bytes[at] == ';')
             frames->bytes[at] = ':';
+}
+
+static void add_frame(struct buffer *frames, const char *name)
+{
+    add_name(frames, frames->size ? ";" : "", name);
+}
+
+/* The first name in alphabetical order, after `previous`, of the work that the call waited for. */
+static const char *next_awaited(const struct call *call, const char *previous)
+{
+    const char *next = NULL;
+    vec_each (each, &call->work->waited.held) {
+        const struct operation *operation = *each;
+        const char *name = operation->kernel ? operation->kernel->name : operation->probe->name;
+        if (operation->id != call->id && operation->kind != WORK_SUBMIT && !operation->has_parts &&
+            (!previous || strcmp(name, previous) > 0) && (!next || strcmp(name, next) < 0))
+            next = name;
+    }
+    return next;
+}
+
+/* The host cannot tell how a wait divides among kernels, so they share one frame. */
+static void add_kernels(struct buffer *frames, const struct call *call)
+{
+    if (call->work->kernel) {
+        add_frame(frames, call->work->kernel->name);
+        return;
+    }
+    const char *name = next_awaited(call, NULL);
+    for (int count = 0; name && count < MAX_AWAITED_NAMES; count++) {
+        add_name(frames, count ? " + " : ";", name);
+        name = next_awaited(call, name);
+    }
+    buffer__text(frames, name ? " + ..." : "");
 }
 
 static void add_path(struct buffer *frames, const struct call *call)
@@ -156,6 +191,8 @@ static void leave(struct observer *observer, const struct call *call)
     if (is_known && weight > inside) {
         folded->frames.size = 0;
         add_path(&folded->frames, call);
+        if (call->work)
+            add_kernels(&folded->frames, call);
         charge(folded, weight - inside);
         inside = weight;
     }

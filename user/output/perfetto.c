@@ -4,6 +4,7 @@
 #include "output/formats.h"
 #include "output/perfetto_tracks.h"
 #include "output/perfetto_values.h"
+#include "output/perfetto_work.h"
 
 struct perfetto {
     struct observer observer;
@@ -45,7 +46,8 @@ static void start(struct observer *observer, const struct trace_info *info)
 
 static void enter(struct observer *observer, const struct call *call)
 {
-    perfetto_tracks__enter(&((struct perfetto *)observer)->tracks, call);
+    if (call->id)
+        perfetto_tracks__enter(&((struct perfetto *)observer)->tracks, call);
 }
 
 static const char *category_of(const struct probe *probe)
@@ -106,7 +108,7 @@ static unsigned add_up_counters(struct perfetto *perfetto, const struct call *ca
                                                         thread->track, name, PERFETTO_COUNT);
             free(name);
         }
-        thread->counters[i].total += call->counters[i] - call->nested_counters[i];
+        thread->counters[i].value += call->counters[i] - call->nested_counters[i];
         grown |= 1U << i;
     }
     return grown;
@@ -121,14 +123,16 @@ static void write_call(struct perfetto *perfetto, const struct call *call,
                          is_slice ? PERFETTO_BEGIN : PERFETTO_INSTANT);
     perfetto__name(stream, category_of(call->probe), name_of(perfetto, call, is_slice));
     annotate_call(perfetto, call, place);
+    perfetto_work__begin(stream, call);
     if (is_slice) {
         perfetto__close_event(stream);
         perfetto__open_event(stream, end_ns, place->track, PERFETTO_END);
     }
+    perfetto_work__end(stream, call);
     for (; counters; counters &= counters - 1) {
         int i = __builtin_ctz(counters);
         perfetto__also_count(stream, place->thread->counters[i].track,
-                             place->thread->counters[i].total);
+                             place->thread->counters[i].value);
     }
     perfetto__close_event(stream);
 }
@@ -144,11 +148,10 @@ static uint64_t end_of(const struct call *call, const struct placement *place)
 static void leave(struct observer *observer, const struct call *call)
 {
     struct perfetto *perfetto = (void *)observer;
+    perfetto_work__count_memory(&perfetto->tracks, call);
+    if (!call->id)
+        return;
     struct placement *place = perfetto_tracks__find(&perfetto->tracks, call);
-    if (!place) {
-        enter(observer, call);
-        place = perfetto_tracks__find(&perfetto->tracks, call);
-    }
     uint64_t end_ns = end_of(call, place);
     unsigned counters = add_up_counters(perfetto, call, place->thread);
     if (call->is_shown)
@@ -212,7 +215,8 @@ void perfetto__add(struct audience *audience, const struct output_settings *sett
                                             .note = note,
                                             .loss = loss,
                                             .finish = finish,
-                                            .free = release};
+                                            .free = release,
+                                            .sees_hidden = true};
     struct perfetto *perfetto = xcalloc(1, sizeof(*perfetto));
     perfetto->observer.ops = &ops;
     perfetto->stream.writer = settings->writer;

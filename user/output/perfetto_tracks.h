@@ -3,7 +3,7 @@
 #pragma once
 
 #include "output/perfetto_stream.h"
-#include "trace/call.h"
+#include "trace/work.h"
 
 struct lane {
     uint64_t track, idle_since_ns;
@@ -20,15 +20,18 @@ struct lanes {
 uint64_t lanes__take(struct lanes *lanes, struct perfetto_stream *stream, uint64_t time_ns);
 void lanes__return(struct lanes *lanes, uint64_t track, uint64_t time_ns);
 
+struct counter_track {
+    uint64_t track; /* 0 until it has a value */
+    uint64_t value, time_ns;
+};
+
 struct thread_tracks {
     uint32_t tid;
     uint64_t track;
     uint64_t idle_since_ns; /* UINT64_MAX while a call is open on `track` */
     struct lanes overlapping;
     size_t open_calls;
-    struct {
-        uint64_t track, total;
-    } counters[GT_MAX_COUNTERS];
+    struct counter_track counters[GT_MAX_COUNTERS];
 };
 
 struct process_tracks {
@@ -37,7 +40,7 @@ struct process_tracks {
     struct table threads; /* by tid */
     size_t sweep_at;
     struct lanes async_ranges;
-    uint64_t memory_tracks[API_MEMORY_SHARED + 1];
+    struct counter_track memory[MEMORY_KINDS];
 };
 
 /* Where an open call is drawn. */
