@@ -100,11 +100,16 @@ static void add_kernels(struct buffer *frames, const struct call *call)
         return;
     }
     const char *name = next_awaited(call, NULL);
+    if (!name)
+        return;
     for (int count = 0; name && count < MAX_AWAITED_NAMES; count++) {
         add_name(frames, count ? " + " : ";", name);
         name = next_awaited(call, name);
     }
-    buffer__text(frames, name ? " + ..." : "");
+    if (call->work->kind != WORK_WAIT)
+        add_name(frames, " + ", "its own work");
+    if (name || call->work->waited.forgotten)
+        buffer__text(frames, " + ...");
 }
 
 static void add_path(struct buffer *frames, const struct call *call)

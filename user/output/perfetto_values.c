@@ -7,7 +7,9 @@ static void add_scalar(struct buffer *out, const struct value *scalar, struct bu
 {
     const struct api_type *type = scalar->type;
     word->size = 0;
-    if (!value__spell(scalar, word)) {
+    /* Perfetto would show it as negative. */
+    bool is_huge = type->kind != API_FLOAT && !type->is_signed && value__integer(scalar) < 0;
+    if (!value__spell(scalar, word) || is_huge) {
         protobuf__text(out, PERFETTO_STRING, word->bytes, word->size);
     } else if (type->kind == API_FLOAT) {
         union {
@@ -17,10 +19,8 @@ static void add_scalar(struct buffer *out, const struct value *scalar, struct bu
         protobuf__fixed64(out, PERFETTO_DOUBLE, number.bits);
     } else if (type->kind == API_BOOL) {
         protobuf__number(out, PERFETTO_BOOL, value__integer(scalar) != 0);
-    } else if (type->is_signed || value__integer(scalar) >= 0) {
+    } else {
         protobuf__number(out, PERFETTO_SIGNED, (uint64_t)value__integer(scalar));
-    } else { /* Perfetto would show it as negative. */
-        protobuf__text(out, PERFETTO_STRING, word->bytes, word->size);
     }
 }
 
