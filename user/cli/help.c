@@ -11,7 +11,7 @@ static const char usage[] =
     "  gputrace [OPTIONS] -p PID            attach to a running process\n"
     "  gputrace [OPTIONS] [--] COMMAND...   launch a command, and trace all its descendants\n"
     "  gputrace [OPTIONS] --uprobe-lib LIB  trace every process that uses a library\n"
-    "  gputrace report [OPTIONS] FILE       replay a recording\n"
+    "  gputrace report [OPTIONS] FILE...    replay recordings, as one trace\n"
     "  gputrace list [OPTIONS]              show what would be probed\n"
     "  gputrace doctor                      check what this machine allows\n";
 

@@ -58,7 +58,7 @@ int main(int argc, char **argv)
     /* The parser reorders the words, and the environment is found behind the original last one. */
     char **words = xmemdup(argv, ((size_t)argc + 1) * sizeof(*argv));
     int status = EXIT_USAGE;
-    if (options__parse(&invocation.options, argc, words, &error))
+    if (options__parse(&invocation.options, words, getenv("GPUTRACE_OPTIONS"), &error))
         diag("%s; see gputrace --help", error.text);
     else
         status = run(&invocation, argv);

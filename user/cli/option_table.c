@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 #include "base/units.h"
+#include "cli/path_pattern.h"
 
 #define LARGEST_RING ((uint64_t)1 << 31)
+#define SMALLEST_PART ((uint64_t)64 << 10)
 
 static bool parse_count(const char *text, long largest, long *number)
 {
@@ -38,12 +40,28 @@ static int take_pid(struct options *options, const char *item, struct error *err
         if (*known == pid)
             return 0;
     vec_push(&options->capture.pids, (pid_t)pid);
+    if (options->command != COMMAND_TRACE)
+        vec_push(&options->shown.pids, pid);
     return 0;
 }
 
 static int take_pids(struct options *options, const char *value, struct error *error)
 {
     return take_list(options, value, take_pid, error);
+}
+
+static int take_rank(struct options *options, const char *item, struct error *error)
+{
+    long rank = 0;
+    if (strcmp(item, "0") != 0 && !parse_count(item, INT_MAX, &rank))
+        return error__set(error, -EINVAL, "give ranks, such as 0 or 0,17");
+    vec_push(&options->shown.ranks, rank);
+    return 0;
+}
+
+static int take_ranks(struct options *options, const char *value, struct error *error)
+{
+    return take_list(options, value, take_rank, error);
 }
 
 static int take_channel(struct options *options, const char *item, struct error *error)
@@ -125,6 +143,40 @@ static int take_duration(struct options *options, const char *value, struct erro
     return take_time(&options->duration_ns, value, 1, error);
 }
 
+static int take_since(struct options *options, const char *value, struct error *error)
+{
+    return take_time(&options->shown.since_ns, value, 0, error);
+}
+
+static int take_until(struct options *options, const char *value, struct error *error)
+{
+    return take_time(&options->shown.until_ns, value, 1, error);
+}
+
+static int take_interval(struct options *options, const char *value, struct error *error)
+{
+    return units__parse_time(value, &options->interval_ns) && options->interval_ns >= NS_PER_MS
+               ? 0
+               : error__set(error, -EINVAL, "give a time from 1ms up, such as 1s");
+}
+
+static int take_rotate(struct options *options, const char *value, struct error *error)
+{
+    return units__parse_size(value, &options->rotate_bytes) &&
+                   options->rotate_bytes >= SMALLEST_PART
+               ? 0
+               : error__set(error, -EINVAL, "give a size from 64K up, such as 256M");
+}
+
+static int take_keep(struct options *options, const char *value, struct error *error)
+{
+    long parts;
+    if (!parse_count(value, INT_MAX, &parts))
+        return error__set(error, -EINVAL, "give a number of parts, from 1 up");
+    options->kept_parts = (uint64_t)parts;
+    return 0;
+}
+
 static int take_counters(struct options *options, const char *value, struct error *error)
 {
     options->capture.has_counters = true;
@@ -184,7 +236,8 @@ static int take_output(struct options *options, const char *value, struct error 
                 (int)length, value);
     }
     vec_push(&options->outputs, request);
-    return *request.path ? 0 : error__set(error, -EINVAL, "give a file, or - for stdout");
+    return *request.path ? path_pattern__check(request.path, error)
+                         : error__set(error, -EINVAL, "give a file, or - for stdout");
 }
 
 static int take_recording(struct options *options, const char *value, struct error *error)
@@ -192,7 +245,7 @@ static int take_recording(struct options *options, const char *value, struct err
     if (options->recording || !*value)
         return error__set(error, -EINVAL, "give one file to record to");
     options->recording = value;
-    return 0;
+    return path_pattern__check(value, error);
 }
 
 static int take_weight(struct options *options, const char *value, struct error *error)
@@ -224,8 +277,8 @@ SWITCH(version, command, COMMAND_VERSION)
 
 /* clang-format off */
 const struct option_spec option_table[] = {
-    {"pid", 'p', "PID[,PID...]", TRACE | LIST, take_pids,
-     "attach to running processes and their later children", "What to trace"},
+    {"pid", 'p', "PID[,PID...]", TRACE | REPORT | LIST, take_pids,
+     "attach to these and their later children; for report, only these", "What to trace"},
     {"uprobe-lib", 0, "LIB", TRACE | LIST, take_library,
      "this library or executable, not the detected ones; auto keeps those", NULL},
     {"function", 'f', "GLOB", TRACE | REPORT | LIST, take_only,
@@ -249,6 +302,12 @@ const struct option_spec option_table[] = {
      "only calls that failed", NULL},
     {"min-duration", 0, "TIME", TRACE | REPORT, take_min_duration,
      "only calls that took this long, such as 10ms", NULL},
+    {"since", 0, "TIME", REPORT, take_since,
+     "only calls that had not ended this far into the trace", NULL},
+    {"until", 0, "TIME", REPORT, take_until,
+     "only calls that had started this far into the trace", NULL},
+    {"rank", 0, "N[,N...]", TRACE | REPORT, take_ranks,
+     "only calls of these ranks", NULL},
     {"counters", 'e', "LIST", TRACE, take_counters,
      "counters by perf's names, or none (default: cycles,instructions)", NULL},
 
@@ -261,7 +320,13 @@ const struct option_spec option_table[] = {
     {"weight", 0, "WHAT", TRACE | REPORT, take_weight,
      "for folded: time (default), calls, or a counter", NULL},
     {"write", 'w', "FILE", TRACE, take_recording,
-     "write a recording, for gputrace report", NULL},
+     "write a recording; in FILE, %r is the rank, %h the host, %p the pid", NULL},
+    {"rotate", 0, "SIZE", TRACE, take_rotate,
+     "record to FILE.1, FILE.2, ... of about this size each", NULL},
+    {"keep", 0, "N", TRACE, take_keep,
+     "with --rotate, remove all but the last N", NULL},
+    {"interval", 0, "TIME", TRACE | REPORT, take_interval,
+     "a summary of each such span; on a terminal, a live view", NULL},
 
     {"returns", 0, "auto|safe|none", TRACE | LIST, take_returns,
      "safe never replaces a return address; none probes entries only", "How to trace"},

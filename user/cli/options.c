@@ -76,6 +76,10 @@ static int check_trace(struct options *options, char **rest, struct error *error
 {
     struct capture_settings *capture = &options->capture;
     capture->command = *rest ? rest : NULL;
+    if (options->rotate_bytes && (!options->recording || !strcmp(options->recording, "-")))
+        return error__set(error, -EINVAL, "--rotate needs -w FILE");
+    if (options->kept_parts && !options->rotate_bytes)
+        return error__set(error, -EINVAL, "--keep needs --rotate SIZE");
     if (capture->command && capture->pids.count)
         return error__set(error, -EINVAL, "give either -p or a command ('%s'), not both", *rest);
     if (!capture_settings__trace_everyone(capture))
@@ -90,8 +94,29 @@ static int check_trace(struct options *options, char **rest, struct error *error
                                 : 0;
 }
 
+static int check_interval(struct options *options, struct error *error)
+{
+    bool has_summary = options->format && options->format->add_tally == summary__add;
+    vec_each (output, &options->outputs)
+        has_summary |= output->format && output->format->add_tally == summary__add;
+    if (has_summary)
+        return 0;
+    if (options->format)
+        return error__set(error, -EINVAL,
+                          "--interval repeats a summary, and %s has none; add -o summary:FILE",
+                          options->format->name);
+    options->format = output_format__find("summary", strlen("summary"));
+    return 0;
+}
+
 static int check(struct options *options, char **rest, struct error *error)
 {
+    if (options->command >= COMMAND_HELP)
+        return 0;
+    if (options->interval_ns && check_interval(options, error))
+        return -EINVAL;
+    if (options->shown.until_ns && options->shown.until_ns <= options->shown.since_ns)
+        return error__set(error, -EINVAL, "--until must be later than --since");
     switch (options->command) {
     case COMMAND_TRACE:
         return check_trace(options, rest, error);
@@ -100,9 +125,7 @@ static int check(struct options *options, char **rest, struct error *error)
         /* All that was recorded is shown, unless the user asks for less. */
         if (!options->capture.filter.detail)
             options->capture.filter.detail = API_MAX_DETAIL;
-        if (!rest[0] || rest[1])
-            return error__set(error, -EINVAL, "report takes one recording, as written by -w");
-        return 0;
+        return *rest ? 0 : error__set(error, -EINVAL, "report takes recordings, as written by -w");
     case COMMAND_LIST:
         if (options->format && strcmp(options->format->name, "text") != 0 &&
             strcmp(options->format->name, "jsonl") != 0)
@@ -117,19 +140,16 @@ static int check(struct options *options, char **rest, struct error *error)
     }
 }
 
-int options__parse(struct options *options, int argc, char **argv, struct error *error)
+/* With `seen`, only lists there which options `argv` has. Otherwise takes all but those in
+ * `overridden`, which may be NULL. */
+static int scan(struct options *options, char **argv, struct table *seen,
+                const struct table *overridden, struct error *error)
 {
-    *options = (struct options){.capture.ring_bytes = DEFAULT_RING_BYTES};
-    for (size_t i = COMMAND_REPORT; argc > 1 && i < ARRAY_SIZE(command_names); i++)
-        if (!strcmp(argv[1], command_names[i]))
-            options->command = (enum command)i;
-    if (options->command != COMMAND_TRACE) {
-        argc--;
-        argv++;
-    }
     struct getopt_tables tables = {0};
     make_tables(&tables, options->command);
-    int result = 0;
+    int argc = 0, result = 0;
+    while (argv[argc])
+        argc++;
     optind = 0;
     while (!result && options->command < COMMAND_HELP) {
         int long_index = -1;
@@ -138,11 +158,72 @@ int options__parse(struct options *options, int argc, char **argv, struct error 
                                &long_index);
         if (code == -1)
             break;
-        result = take_option(options, code, argv[optind - 1], long_index >= 0, error);
+        if (seen && find_spec(code))
+            table__put(seen, (uint64_t)code, 0, options);
+        if (!seen && !(overridden && table__get(overridden, (uint64_t)code, 0)))
+            result = take_option(options, code, argv[optind - 1], long_index >= 0, error);
     }
     buffer__free(&tables.letters);
     vec_free(&tables.names);
-    return result ? result : check(options, argv + optind, error);
+    return result;
+}
+
+typedef VEC(char *) word_list;
+
+/* In place. Quotes keep spaces, and nothing is expanded. False if one is left open. */
+static bool split_words(char *text, word_list *words)
+{
+    char quote = 0;
+    for (char *to = text; *(text += strspn(text, " \t\n")); *to++ = '\0') {
+        vec_push(words, to);
+        for (; *text && (quote || !strchr(" \t\n", *text)); text++) {
+            if (quote ? *text == quote : *text == '"' || *text == '\'')
+                quote = quote ? '\0' : *text;
+            else
+                *to++ = *text;
+        }
+        if (!*text) {
+            *to = '\0';
+            break;
+        }
+        text++;
+    }
+    vec_push(words, NULL);
+    return !quote;
+}
+
+/* An option on the command line replaces every use of the same one here. */
+static int take_defaults(struct options *options, char **argv, const char *defaults,
+                         struct error *error)
+{
+    struct table given = {0};
+    word_list words = {0};
+    scan(options, argv, &given, NULL, error);
+    options->default_words = xasprintf("gputrace %s", defaults);
+    int result = split_words(options->default_words, &words)
+                     ? scan(options, words.items, NULL, &given, error)
+                     : error__set(error, -EINVAL, "a quote is not closed");
+    if (!result && options->command == COMMAND_TRACE && words.items[optind])
+        result = error__set(error, -EINVAL, "'%s' is no option", words.items[optind]);
+    table__free(&given, NULL);
+    vec_free(&words);
+    return result ? error__set(error, result, "in GPUTRACE_OPTIONS, %s", error->text) : 0;
+}
+
+int options__parse(struct options *options, char **argv, const char *defaults, struct error *error)
+{
+    *options = (struct options){.capture.ring_bytes = DEFAULT_RING_BYTES};
+    for (size_t i = COMMAND_REPORT; argv[0] && argv[1] && i < ARRAY_SIZE(command_names); i++)
+        if (!strcmp(argv[1], command_names[i]))
+            options->command = (enum command)i;
+    int result = 0;
+    if (options->command != COMMAND_TRACE)
+        argv++;
+    else if (defaults)
+        result = take_defaults(options, argv, defaults, error);
+    if (!result)
+        result = scan(options, argv, NULL, NULL, error);
+    return result ? result : check(options, argv[0] ? argv + optind : argv, error);
 }
 
 void options__free(struct options *options)
@@ -154,4 +235,7 @@ void options__free(struct options *options)
     counter_set__free(&options->capture.counters);
     vec_free(&options->api_files);
     vec_free(&options->outputs);
+    vec_free(&options->shown.pids);
+    vec_free(&options->shown.ranks);
+    free(options->default_words);
 }

@@ -27,11 +27,14 @@ struct options {
     VEC(struct output_request) outputs;
     const char *weight;
     const char *recording;
-    uint64_t duration_ns;
+    uint64_t rotate_bytes, kept_parts; /* 0 for no rotation, and for all */
+    uint64_t duration_ns, interval_ns;
     bool keep_root;
-    char *const *files; /* the recordings to report; the list ends with NULL */
+    char *const *files;  /* the recordings to report; the list ends with NULL */
+    char *default_words; /* GPUTRACE_OPTIONS, which the rest may point into */
 };
 
-/* Any failure is bad usage. Free the options either way. */
-int options__parse(struct options *options, int argc, char **argv, struct error *error);
+/* `defaults` is GPUTRACE_OPTIONS, or NULL. Any failure is bad usage. Free the options either way.
+ */
+int options__parse(struct options *options, char **argv, const char *defaults, struct error *error);
 void options__free(struct options *options);

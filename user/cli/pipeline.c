@@ -1,200 +1,132 @@
 #include "cli/pipeline.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "base/units.h"
-#include "trace/correlation.h"
+#include "trace/nesting.h"
 
-/* A tracer that is killed loses no more than this. */
-#define CHUNK_NS (500 * NS_PER_MS)
+/* Longer than the capture leaves between its ticks, while it gives any. */
+#define QUIET_NS (200 * NS_PER_MS)
+#define PATIENCE_MS 250
 
-struct destination {
-    struct writer writer;
-    const struct output_format *format; /* NULL for the recording */
-    bool is_file, is_new;
+/* It goes to the outputs alone, so its kind is none that a recording has. */
+#define STEERING_KIND 255
+struct steering {
+    struct gt_header header;
+    enum output_command command;
+    unsigned depth;
 };
 
-static int open_file(const struct invoker *invoker, struct destination *destination,
-                     struct error *error)
-{
-    const char *path = destination->writer.name;
-    int fd = invoker__open(invoker, path, O_WRONLY | O_CREAT | O_EXCL);
-    destination->is_new = fd >= 0;
-    if (fd == -EEXIST)
-        fd = invoker__open(invoker, path, O_WRONLY | O_CREAT);
-    destination->writer.fd = fd;
-    if (fd >= 0)
-        return 0;
-    bool is_ours = invoker->used_sudo && (fd == -EACCES || fd == -EPERM);
-    return error__set(error, fd, "cannot write to %s: %s; %s", path, strerror(-fd),
-                      is_ours ? "under sudo files are opened as you, unless you add --keep-root"
-                              : "choose another path");
-}
-
-static bool is_regular(int fd)
-{
-    struct stat status;
-    return !fstat(fd, &status) && S_ISREG(status.st_mode);
-}
-
-static bool is_binary(const struct destination *destination)
-{
-    return !destination->format || destination->format->is_binary;
-}
-
-static int check_distinct(const struct pipeline *pipeline, const struct destination *added,
-                          int input_fd, struct error *error)
-{
-    const struct writer *writer = &added->writer;
-    if (!added->format && isatty(writer->fd))
-        return error__set(error, -EINVAL, "will not write a recording to a terminal; name a file");
-    if (added->format && added->format->is_binary &&
-        (isatty(writer->fd) || writer->fd == STDERR_FILENO))
-        return error__set(error, -EINVAL,
-                          "will not write the binary format %s to %s; name a file with -o",
-                          added->format->name, isatty(writer->fd) ? "a terminal" : writer->name);
-    if (input_fd >= 0 && is_regular(input_fd) && writer__shares_file(writer, input_fd))
-        return error__set(error, -EINVAL, "%s is the recording being read; write to another file",
-                          writer->name);
-    vec_each (each, &pipeline->destinations) {
-        const struct destination *other = *each;
-        bool would_mix =
-            ((added->is_file || other->is_file) && is_regular(writer->fd)) ||
-            ((is_binary(added) || is_binary(other)) && !added->is_file && !other->is_file);
-        if (other != added && would_mix && writer__shares_file(writer, other->writer.fd))
-            return error__set(error, -EINVAL, "two outputs would share %s; give each its own file",
-                              writer->name);
-    }
-    return 0;
-}
-
-/* A NULL path is stderr. */
-static int add_destination(struct pipeline *pipeline, const struct output_format *format,
-                           const char *path, int input_fd, struct error *error)
-{
-    struct destination made = {.format = format, .is_file = path && strcmp(path, "-") != 0};
-    made.writer = (struct writer){
-        .fd = path ? STDOUT_FILENO : STDERR_FILENO,
-        .name = made.is_file ? path
-                : path       ? "standard output"
-                             : "standard error",
-    };
-    int result = made.is_file ? open_file(&pipeline->invocation->invoker, &made, error) : 0;
-    if (result)
-        return result;
-    struct destination *destination = xmemdup(&made, sizeof(made));
-    vec_push(&pipeline->destinations, destination);
-    vec_push(&pipeline->writers, &destination->writer);
-    return check_distinct(pipeline, destination, input_fd, error);
-}
-
-int pipeline__open(struct pipeline *pipeline, const struct invocation *invocation, int input_fd,
+int pipeline__open(struct pipeline *pipeline, const struct invocation *invocation,
                    struct error *error)
 {
-    const struct options *options = &invocation->options;
-    *pipeline = (struct pipeline){.invocation = invocation, .audience.filter = options->shown};
-    const struct output_format *usual = options->format ? options->format : &output_formats[0];
-    bool needs_stream = options->format || (!options->outputs.count && !options->recording);
-    int result = 0;
-    vec_each (request, &options->outputs) {
-        const struct output_format *format = request->format ? request->format : usual;
-        needs_stream &= format != usual;
-        if (!result)
-            result = add_destination(pipeline, format, request->path, input_fd, error);
-    }
-    if (!result && needs_stream)
-        result = add_destination(pipeline, usual, options->capture.command ? NULL : "-", input_fd,
-                                 error);
-    if (!result && options->recording)
-        result = add_destination(pipeline, NULL, options->recording, input_fd, error);
-    return result;
+    *pipeline = (struct pipeline){0};
+    return destinations__open(&pipeline->destinations, invocation, error);
 }
 
-static bool wants_colour(int fd)
+static void obey(struct pipeline *pipeline, const struct steering *steering)
 {
-    const char *terminal = getenv("TERM"), *refusal = getenv("NO_COLOR");
-    return isatty(fd) && !(refusal && *refusal) && !(terminal && !strcmp(terminal, "dumb"));
+    uint64_t now_ns = nesting__time(trace__nesting(pipeline->trace), steering->header.time_ns);
+    if (steering->command == OUTPUTS_SET_DEPTH)
+        pipeline->outputs.audience.filter.depth = steering->depth;
+    else if (steering->command != OUTPUTS_GO_ON)
+        outputs__write_tallies(&pipeline->outputs, now_ns,
+                               steering->command == OUTPUTS_FLUSH_TALLIES);
+}
+
+static void show(void *context, const struct gt_header *record)
+{
+    struct pipeline *pipeline = context;
+    if (record->kind == STEERING_KIND)
+        obey(pipeline, (const void *)record);
+    else if (!pipeline->failure)
+        pipeline->failure = trace__take(pipeline->trace, record, &pipeline->error);
+}
+
+static void flush_outputs(void *context)
+{
+    struct pipeline *pipeline = context;
+    if (!outputs__flush(&pipeline->outputs) || pipeline->failure)
+        pipeline->has_failed = true;
 }
 
 void pipeline__begin(struct pipeline *pipeline)
 {
-    const struct options *options = &pipeline->invocation->options;
-    bool is_replay = options->command == COMMAND_REPORT;
-    pipeline->has_begun = true;
-    correlation__add(&pipeline->audience);
-    vec_each (each, &pipeline->destinations) {
-        struct writer *writer = &(*each)->writer;
-        if ((*each)->is_file && is_regular(writer->fd) && ftruncate(writer->fd, 0))
-            writer->failure = errno;
-        struct output_settings settings = {writer, &pipeline->audience.filter, options->weight,
-                                           wants_colour(writer->fd),
-                                           writer__shares_file(writer, STDERR_FILENO)};
-        if ((*each)->format)
-            (*each)->format->add(&pipeline->audience, &settings);
-        else
-            pipeline->recorder = recorder__new(writer);
-    }
-    diagnostics__add(&pipeline->audience, &pipeline->writers, is_replay);
-    /* Live, the filter has chosen the probes already. */
-    pipeline->trace = trace__new(&pipeline->audience, is_replay ? &options->capture.filter : NULL);
+    outputs__begin(&pipeline->outputs, &pipeline->destinations);
+    pipeline->trace = trace__new(&pipeline->outputs.audience);
+    if (pipeline->destinations.recording)
+        pipeline->archive = archive__new(&pipeline->destinations);
+    if (pipeline->archive && pipeline->destinations.outputs.count)
+        pipeline->relay = relay__new((struct record_sink){show, pipeline}, flush_outputs);
+}
+
+static void give_to_outputs(struct pipeline *pipeline, const struct gt_header *record)
+{
+    if (pipeline->relay)
+        relay__take(pipeline->relay, record);
+    else
+        show(pipeline, record);
 }
 
 void pipeline__take(void *context, const struct gt_header *record)
 {
     struct pipeline *pipeline = context;
-    if (pipeline->recorder)
-        recorder__add(pipeline->recorder, record);
-    if (!pipeline->failure)
-        pipeline->failure = trace__take(pipeline->trace, record, &pipeline->error);
+    pipeline->has_taken = true;
+    if (pipeline->archive)
+        archive__take(pipeline->archive, record);
+    give_to_outputs(pipeline, record);
+}
+
+/* A hung program makes no records, and its intervals must still end. */
+static void keep_time(struct pipeline *pipeline)
+{
+    struct gt_header tick = {sizeof(tick), RECORD_TICK, .time_ns = clock_ns(CLOCK_MONOTONIC)};
+    if (pipeline->has_taken)
+        pipeline->taken_ns = tick.time_ns;
+    else if (tick.time_ns - pipeline->taken_ns >= QUIET_NS)
+        give_to_outputs(pipeline, &tick);
+    pipeline->has_taken = false;
 }
 
 bool pipeline__flush(struct pipeline *pipeline)
 {
-    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    if (pipeline->recorder && now_ns - pipeline->recorded_ns >= CHUNK_NS) {
-        recorder__flush(pipeline->recorder);
-        pipeline->recorded_ns = now_ns;
-    }
-    bool is_sound = !pipeline->failure;
-    vec_each (writer, &pipeline->writers) {
-        writer__flush(*writer);
-        is_sound &= !(*writer)->failure;
-    }
-    return is_sound;
+    bool is_recording_sound = !pipeline->archive || archive__flush(pipeline->archive, false);
+    if (pipeline->outputs.interval_ns)
+        keep_time(pipeline);
+    if (pipeline->relay)
+        relay__flush(pipeline->relay);
+    else
+        flush_outputs(pipeline);
+    return is_recording_sound && !pipeline->has_failed;
 }
 
-/* The name may be in a folder that others can write to, so make sure that it is still ours. */
-static void remove_unused(const struct destination *destination)
+bool pipeline__steer(struct pipeline *pipeline, const char *text, enum output_command command,
+                     unsigned depth)
 {
-    struct stat ours, named;
-    if (!fstat(destination->writer.fd, &ours) && !lstat(destination->writer.name, &named) &&
-        ours.st_dev == named.st_dev && ours.st_ino == named.st_ino)
-        unlink(destination->writer.name);
+    struct steering steering = {
+        {sizeof(steering), STEERING_KIND, .time_ns = clock_ns(CLOCK_MONOTONIC)}, command, depth};
+    struct buffer note = {0};
+    record__begin(&note, RECORD_NOTE, steering.header.time_ns, 0);
+    record__add_text(&note, TAG_KIND, "control");
+    record__add_text(&note, TAG_TEXT, text);
+    pipeline__take(pipeline, (const void *)note.bytes);
+    buffer__free(&note);
+    give_to_outputs(pipeline, &steering.header);
+    if (pipeline->archive)
+        archive__flush(pipeline->archive, true);
+    pipeline__flush(pipeline);
+    return !pipeline->relay || relay__drain(pipeline->relay, PATIENCE_MS);
 }
 
 int pipeline__close(struct pipeline *pipeline, struct error *error)
 {
-    recorder__free(pipeline->recorder);
+    int result = pipeline->archive ? archive__close(pipeline->archive, error) : 0;
+    relay__free(pipeline->relay);
     if (pipeline->trace)
         trace__finish(pipeline->trace);
-    audience__free(&pipeline->audience);
+    outputs__free(&pipeline->outputs);
     trace__free(pipeline->trace);
-    int result = pipeline->failure;
-    if (result)
-        *error = pipeline->error;
-    vec_each (each, &pipeline->destinations) {
-        if (!pipeline->has_begun && (*each)->is_new)
-            remove_unused(*each);
-        struct error failure;
-        int closed = writer__close(&(*each)->writer, &failure);
-        if (closed && !result)
-            result = error__set(error, closed, "%s", failure.text);
-        free(*each);
-    }
-    vec_free(&pipeline->destinations);
-    vec_free(&pipeline->writers);
-    return result;
+    if (!result && pipeline->failure)
+        result = error__set(error, pipeline->failure, "%s", pipeline->error.text);
+    struct error later;
+    int closed = destinations__close(&pipeline->destinations, result ? &later : error);
+    return result ? result : closed;
 }

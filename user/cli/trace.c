@@ -125,7 +125,7 @@ int command__trace(const struct invocation *invocation)
         return EXIT_NOT_FOUND;
     }
     struct pipeline pipeline;
-    int status = pipeline__open(&pipeline, invocation, -1, &error)
+    int status = pipeline__open(&pipeline, invocation, &error)
                      ? command__fail(&error)
                      : run(invocation, &pipeline, command ? &launch : NULL);
     if (pipeline__close(&pipeline, &error))

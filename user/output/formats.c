@@ -1,17 +1,11 @@
 #include "output/formats.h"
 
-static void add_text(struct audience *audience, const struct output_settings *settings)
-{
-    tree__add(audience, settings);
-    summary__add(audience, settings);
-}
-
 const struct output_format output_formats[] = {
-    {.name = "text", .add = add_text},
-    {.name = "summary", .add = summary__add},
+    {.name = "text", .add = tree__add, .add_tally = summary__add},
+    {.name = "summary", .add_tally = summary__add},
     {.name = "jsonl", .add = jsonl__add},
     {.name = "bench", .add = bench__add},
-    {.name = "profile", .add = profile__add},
+    {.name = "profile", .add_tally = profile__add},
     {.name = "perfetto", .add = perfetto__add, .is_binary = true},
     {.name = "folded", .add = folded__add},
     {.name = "projections", .add = projections__add},

@@ -12,10 +12,14 @@ struct output_settings {
     bool shares_stderr; /* so it need not repeat the diagnostics */
 };
 
+/* Adds one or more observers. */
+typedef void output_adder(struct audience *audience, const struct output_settings *settings);
+
+/* Either function may be NULL. */
 struct output_format {
     const char *name;
-    /* Adds one or more observers. */
-    void (*add)(struct audience *audience, const struct output_settings *settings);
+    output_adder *add;
+    output_adder *add_tally; /* those that only add up: see output/tally.h */
     bool is_binary;
 };
 

@@ -13,6 +13,7 @@ struct recorder {
     struct writer *file;
     ZSTD_CCtx *compressor;
     struct buffer records, differences;
+    uint64_t size;
 };
 
 struct recorder *recorder__new(struct writer *file)
@@ -58,8 +59,14 @@ void recorder__flush(struct recorder *recorder)
                                   (uint32_t)crc32_z(0, (const Bytef *)frame, stored)};
     memcpy(chunk, &header, sizeof(header));
     out->size += sizeof(header) + stored;
+    recorder->size += sizeof(header) + stored;
     writer__flush(recorder->file);
     debug(DEBUG_RECORD, "chunk of %zu bytes stored in %zu", bytes, stored);
+}
+
+uint64_t recorder__size(const struct recorder *recorder)
+{
+    return sizeof(struct recording_header) + recorder->size;
 }
 
 void recorder__free(struct recorder *recorder)

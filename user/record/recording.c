@@ -1,26 +1,41 @@
 #include "record/recording.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 #include <zstd.h>
 
 #include "record/format.h"
 
+/* For the outputs. */
+#define SPARE_DESCRIPTORS 32
+
 struct recording {
-    int fd;
+    int fd; /* -1 between the chunks of one that is opened for each */
+    bool has_path, has_ended;
+    struct stat file;
     const char *name;
     uint64_t bytes_read;
     struct buffer records;
     size_t next;
 };
 
+static bool can_seek(const struct recording *recording)
+{
+    return recording->has_path && S_ISREG(recording->file.st_mode);
+}
+
 /* Returns 1 if all of it was there, and 0 if the file ended first. */
 static int read_whole(struct recording *recording, void *bytes, size_t size, struct error *error)
 {
     for (size_t at = 0; at < size;) {
-        ssize_t got = read(recording->fd, (char *)bytes + at, size - at);
+        ssize_t got = can_seek(recording) ? pread(recording->fd, (char *)bytes + at, size - at,
+                                                  (off_t)recording->bytes_read)
+                                          : read(recording->fd, (char *)bytes + at, size - at);
         if (got == 0)
             return 0;
         if (got < 0 && errno != EINTR)
@@ -37,6 +52,7 @@ static int read_whole(struct recording *recording, void *bytes, size_t size, str
 int recording__open(struct recording **recording, int fd, const char *name, struct error *error)
 {
     struct recording opened = {.fd = fd, .name = name};
+    fstat(fd, &opened.file);
     struct recording_header header;
     int result = read_whole(&opened, &header, sizeof(header), error);
     if (result < 0)
@@ -54,13 +70,54 @@ int recording__open(struct recording **recording, int fd, const char *name, stru
     return 0;
 }
 
+static void spare_descriptor(struct recording *recording)
+{
+    struct rlimit limit;
+    if (can_seek(recording) && !getrlimit(RLIMIT_NOFILE, &limit) &&
+        (rlim_t)recording->fd + SPARE_DESCRIPTORS >= limit.rlim_cur) {
+        close(recording->fd);
+        recording->fd = -1;
+    }
+}
+
+int recording__open_path(struct recording **recording, const char *path, struct error *error)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0)
+        return error__set(error, -errno,
+                          "cannot read %s: %s; give a recording that gputrace -w wrote", path,
+                          strerror(errno));
+    int result = recording__open(recording, fd, path, error);
+    if (result) {
+        close(fd);
+        return result;
+    }
+    (*recording)->has_path = true;
+    spare_descriptor(*recording);
+    return 0;
+}
+
+static int reopen(struct recording *recording, struct error *error)
+{
+    struct stat now;
+    recording->fd = open(recording->name, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    if (recording->fd >= 0 && !fstat(recording->fd, &now) && now.st_dev == recording->file.st_dev &&
+        now.st_ino == recording->file.st_ino)
+        return 0;
+    return error__set(error, -ESTALE,
+                      "%s was removed or replaced while it was being read; copy it first",
+                      recording->name);
+}
+
 /* Returns what is wrong with the chunk, or NULL. */
 static const char *unpack(struct recording *recording, const struct chunk_header *header,
                           const void *frame)
 {
     if (crc32_z(0, frame, header->stored_bytes) != header->crc32)
         return "fails its checksum";
-    void *records = buffer__room(&recording->records, header->record_bytes);
+    /* No larger than this chunk needs: a merge holds one for each recording. */
+    void *records = recording->records.bytes =
+        xrealloc(recording->records.bytes, header->record_bytes);
     if (ZSTD_decompress(records, header->record_bytes, frame, header->stored_bytes) !=
         header->record_bytes)
         return "does not decompress";
@@ -104,7 +161,11 @@ int recording__next(struct recording *recording, const struct gt_header **record
                     struct error *error)
 {
     while (recording->next == recording->records.size) {
-        int result = read_chunk(recording, error);
+        if (recording->has_ended)
+            return 0;
+        int result = recording->fd < 0 ? reopen(recording, error) : 0;
+        result = result ? result : read_chunk(recording, error);
+        spare_descriptor(recording);
         if (result <= 0)
             return result;
     }
@@ -113,9 +174,44 @@ int recording__next(struct recording *recording, const struct gt_header **record
     return 1;
 }
 
+void recording__rewind(struct recording *recording)
+{
+    recording->next = 0;
+    if (can_seek(recording)) {
+        buffer__free(&recording->records);
+        recording->bytes_read = sizeof(struct recording_header);
+    }
+}
+
+void recording__skip_rest(struct recording *recording)
+{
+    buffer__free(&recording->records);
+    recording->next = 0;
+    recording->bytes_read = recording__size(recording);
+    recording->has_ended = true;
+}
+
+const char *recording__name(const struct recording *recording)
+{
+    return recording->name;
+}
+
+uint64_t recording__position(const struct recording *recording)
+{
+    return recording->bytes_read;
+}
+
+uint64_t recording__size(const struct recording *recording)
+{
+    return S_ISREG(recording->file.st_mode) ? (uint64_t)recording->file.st_size : 0;
+}
+
 void recording__close(struct recording *recording)
 {
-    if (recording)
-        buffer__free(&recording->records);
+    if (!recording)
+        return;
+    if (recording->has_path && recording->fd >= 0)
+        close(recording->fd);
+    buffer__free(&recording->records);
     free(recording);
 }

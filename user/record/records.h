@@ -21,6 +21,11 @@ enum record_kind {
     RECORD_CALL_LEFT = 70, /* an open call's frame is gone from the stack */
     RECORD_END = 71,
     RECORD_SYMBOL = 72,
+
+    /* Only in the parts of a rotated recording. */
+    RECORD_CARRIED_CALL = 90, /* from an earlier part */
+    RECORD_RESUME = 91,       /* all before it repeats what earlier parts said */
+    RECORD_CUT = 92,          /* the stream goes on in the next part */
 };
 
 enum record_tag {
@@ -49,7 +54,20 @@ enum record_tag {
     TAG_HIDDEN = 23,
     TAG_ADDRESS = 24,
     TAG_FRAME = 25, /* repeats */
+
+    TAG_PART = 90,
+    TAG_ENTRY = 91,
+    TAG_EXIT = 92,
+    TAG_NESTED_COUNTERS = 93,
 };
+
+/* The loader's other records overtake those in the ring, so their times are no guide. */
+static inline bool record__tells_time(const struct gt_header *record)
+{
+    return record->kind < RECORD_START || record->kind == RECORD_TICK ||
+           record->kind == RECORD_END || record->kind == RECORD_RESUME ||
+           record->kind == RECORD_CUT;
+}
 
 /* Whatever consumes a stream. A record is aligned, and valid only during the call. */
 struct record_sink {

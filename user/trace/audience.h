@@ -8,17 +8,22 @@ struct trace_info {
     uint64_t realtime_ns; /* when it started */
     const char *counters[GT_MAX_COUNTERS];
     unsigned counter_count;
+    unsigned stream_count; /* over 1 if recordings are merged; a host that differs is then "" */
 };
 
 struct trace_note {
     const char *kind, *text;
     uint32_t pid; /* 0 if it is about none */
     uint64_t time_ns, duration_ns;
+    const char *host; /* NULL if it is about none */
+    unsigned stream;
 };
 
 struct trace_loss {
     uint32_t pid, tid; /* 0 if unknown */
     uint64_t time_ns, calls;
+    const char *host;
+    unsigned stream;
 };
 
 struct trace_totals {
@@ -52,6 +57,8 @@ struct call_filter {
     unsigned depth; /* how many levels; 0 for all */
     bool errors_only;
     uint64_t min_duration_ns;
+    uint64_t since_ns, until_ns; /* a call must overlap this; 0 for no end */
+    VEC(long) pids, ranks;       /* empty for all */
 };
 
 /* `duration_ns` is passed apart so that a call that is still open can be judged too. */
@@ -62,7 +69,16 @@ struct audience {
     VEC(struct observer *) observers;
     struct call_filter filter;
     uint64_t last_id;
-    struct trace_totals totals;
+    struct trace_totals totals;    /* so far */
+    const struct trace_info *info; /* NULL until it has started */
+    struct table open;             /* the struct nesting of each stream that has not ended */
+    uint64_t next_tick_ns;
+    /* Rings before anything at or past its time is told, and may change the observers. */
+    struct alarm {
+        uint64_t due_ns;
+        void (*ring)(void *context, uint64_t now_ns);
+        void *context;
+    } alarm;
 };
 
 #define audience__tell(audience, event, argument)       \
@@ -72,5 +88,11 @@ struct audience {
                 (*each_)->ops->event(*each_, argument); \
     } while (0)
 
+void audience__start(struct audience *audience, const struct trace_info *info);
+/* The trace's time has reached `now_ns`. */
+void audience__advance(struct audience *audience, uint64_t now_ns);
+/* Tells the note, with this for its text. */
+void audience__note(struct audience *audience, const struct trace_note *note, const char *format,
+                    ...) PRINTF_LIKE(3);
 /* Frees the observers too. */
 void audience__free(struct audience *audience);

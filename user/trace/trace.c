@@ -7,49 +7,114 @@
 #include "trace/nesting.h"
 #include "trace/symbols.h"
 
-#define TICK_NS (100 * NS_PER_MS)
 #define MAX_PROCESSES (1U << 17)
 #define MAX_COMMAND_BYTES 1024
 
 struct trace {
     struct audience *audience;
-    struct probes probes;
+    struct stream_definitions definitions;
+    struct definitions own_definitions; /* unless it is merged */
     struct nesting nesting;
     struct gt_header *start; /* a copy of that record, which `info` points into */
     struct trace_info info;
-    uint64_t now_ns, next_tick_ns;
+    const struct trace_info *merged_info; /* NULL unless it is merged */
+    bool moves_counters;
+    uint8_t counter_order[GT_MAX_COUNTERS];
+    struct buffer moved;
+    struct table hidden_twins; /* by probe */
+    uint64_t now_ns;
     uint64_t lost_calls;
     bool has_ended;
 };
 
-struct trace *trace__new(struct audience *audience, const struct function_filter *filter)
+struct trace *trace__new_merged(struct audience *audience, const struct trace_place *place)
 {
     struct trace *trace = xcalloc(1, sizeof(*trace));
     trace->audience = trace->nesting.audience = audience;
-    trace->probes.filter = filter;
+    trace->definitions.shared = place->definitions ? place->definitions : &trace->own_definitions;
+    trace->definitions.stream = trace->nesting.stream = place->stream;
+    trace->now_ns = trace->nesting.offset_ns = place->offset_ns;
+    trace->merged_info = place->info;
+    table__put(&audience->open, place->stream, 0, &trace->nesting);
     return trace;
+}
+
+struct trace *trace__new(struct audience *audience)
+{
+    return trace__new_merged(audience, &(struct trace_place){0});
+}
+
+void trace_info__read(struct trace_info *info, const struct gt_header *start)
+{
+    static const struct gt_header blank = {.size = sizeof(blank)};
+    start = start ? start : &blank;
+    *info = (struct trace_info){.version = record__text(start, TAG_VERSION),
+                                .host = record__text(start, TAG_HOST),
+                                .kernel = record__text(start, TAG_KERNEL),
+                                .realtime_ns = record__number(start, TAG_REALTIME_NS, 0),
+                                .stream_count = 1};
+    for (const char *name; info->counter_count < GT_MAX_COUNTERS &&
+                           (name = record__nth_text(start, TAG_COUNTER, info->counter_count));)
+        info->counters[info->counter_count++] = name;
+}
+
+int trace_info__counter(const struct trace_info *info, const char *name)
+{
+    for (unsigned i = 0; i < info->counter_count; i++)
+        if (!strcmp(info->counters[i], name))
+            return (int)i;
+    return -1;
 }
 
 static void take_start(struct trace *trace, const struct gt_header *record)
 {
     record = trace->start = xmemdup(record, record->size);
     struct trace_info *info = &trace->info;
-    *info = (struct trace_info){.version = record__text(record, TAG_VERSION),
-                                .host = record__text(record, TAG_HOST),
-                                .kernel = record__text(record, TAG_KERNEL),
-                                .realtime_ns = record__number(record, TAG_REALTIME_NS, 0)};
-    for (const char *name; info->counter_count < GT_MAX_COUNTERS &&
-                           (name = record__nth_text(record, TAG_COUNTER, info->counter_count));)
-        info->counters[info->counter_count++] = name;
+    trace_info__read(info, record);
+    trace->nesting.host = info->host;
     trace->nesting.counter_count = info->counter_count;
     trace->nesting.argument_registers = (unsigned)record__number(record, TAG_ARGUMENT_REGISTERS, 0);
     trace->nesting.origin_ns = record->time_ns;
-    audience__tell(trace->audience, start, info);
+    const struct trace_info *shown = trace->merged_info;
+    for (unsigned i = 0; shown && i < shown->counter_count; i++) {
+        int own = trace_info__counter(info, shown->counters[i]);
+        trace->counter_order[i] = own < 0 ? 0 : (uint8_t)own;
+        trace->moves_counters |= own != (int)i;
+    }
+    if (!shown)
+        audience__start(trace->audience, info);
+}
+
+static void order_counters(const struct trace *trace, uint64_t *counters)
+{
+    uint64_t own[GT_MAX_COUNTERS] = {0};
+    memcpy(own, counters, trace->info.counter_count * sizeof(*own));
+    for (unsigned i = 0; trace->moves_counters && i < trace->info.counter_count; i++)
+        counters[i] = own[trace->counter_order[i]];
+}
+
+/* An entry or an exit, with its counters where the audience expects them. */
+static const void *as_shown(struct trace *trace, const struct gt_header *record, size_t counters_at)
+{
+    if (!trace->moves_counters ||
+        record->size < counters_at + trace->info.counter_count * sizeof(uint64_t))
+        return record;
+    trace->moved.size = 0;
+    buffer__add(&trace->moved, record, record->size);
+    struct gt_header *moved = (void *)trace->moved.bytes;
+    order_counters(trace, (void *)(trace->moved.bytes + counters_at));
+    if (!trace->info.counter_count)
+        moved->counter_epoch = 0;
+    return moved;
 }
 
 static void tell_note(struct trace *trace, const char *kind, char *text)
 {
-    struct trace_note note = {.kind = kind, .text = text, .time_ns = trace->now_ns};
+    struct trace_note note = {.kind = kind,
+                              .text = text,
+                              .time_ns = trace->now_ns,
+                              .host = trace->nesting.host,
+                              .stream = trace->nesting.stream};
     audience__tell(trace->audience, note, &note);
     free(text);
 }
@@ -60,14 +125,17 @@ static void take_note(struct trace *trace, const struct gt_header *record)
                               .text = record__text(record, TAG_TEXT),
                               .pid = record->pid,
                               .time_ns = nesting__time(&trace->nesting, record->time_ns),
-                              .duration_ns = record__number(record, TAG_DURATION_NS, 0)};
+                              .duration_ns = record__number(record, TAG_DURATION_NS, 0),
+                              .host = trace->nesting.host,
+                              .stream = trace->nesting.stream};
     audience__tell(trace->audience, note, &note);
 }
 
 static void tell_loss(struct trace *trace, const struct gt_header *record, uint64_t calls)
 {
-    struct trace_loss loss = {record->pid, record->tid,
-                              nesting__time(&trace->nesting, record->time_ns), calls};
+    struct trace_loss loss = {
+        record->pid, record->tid,         nesting__time(&trace->nesting, record->time_ns),
+        calls,       trace->nesting.host, trace->nesting.stream};
     trace->lost_calls += calls;
     trace->audience->totals.lost_calls += calls;
     audience__tell(trace->audience, loss, &loss);
@@ -157,18 +225,83 @@ static void advance(struct trace *trace, uint64_t monotonic_ns)
     uint64_t now_ns = nesting__time(&trace->nesting, monotonic_ns);
     if (now_ns > trace->now_ns)
         trace->now_ns = now_ns;
-    if (now_ns >= trace->next_tick_ns) {
-        trace->next_tick_ns = now_ns + TICK_NS - TICK_NS / 8;
-        audience__tell(trace->audience, tick, now_ns);
-    }
+    audience__advance(trace->audience, now_ns);
 }
 
-static int take_entry(struct trace *trace, const struct gt_entry *entry, struct error *error)
+static const struct probe *hidden_twin(struct trace *trace, const struct probe *probe)
 {
-    const struct probe *probe = probes__find(&trace->probes, entry->probe);
-    if (probe && nesting__enter(&trace->nesting, entry, probe))
+    struct probe *twin = table__get(&trace->hidden_twins, (uintptr_t)probe, 0);
+    if (!twin) {
+        twin = xmemdup(probe, sizeof(*probe));
+        twin->is_hidden = twin->is_support = true;
+        table__put(&trace->hidden_twins, (uintptr_t)probe, 0, twin);
+    }
+    return twin;
+}
+
+static int take_entry(struct trace *trace, const struct gt_entry *entry, bool hides,
+                      struct error *error)
+{
+    const struct probe *probe = stream_definitions__probe(&trace->definitions, entry->probe);
+    if (probe && nesting__enter(&trace->nesting, as_shown(trace, &entry->header, sizeof(*entry)),
+                                hides ? hidden_twin(trace, probe) : probe))
         return 0;
     return error__set(error, -EBADMSG, "a call's entry is malformed, or too many are open at once");
+}
+
+static int take_exit(struct trace *trace, const struct gt_header *exit, struct error *error)
+{
+    return nesting__exit(&trace->nesting, as_shown(trace, exit, sizeof(struct gt_exit)))
+               ? 0
+               : error__set(error, -EBADMSG, "a call's exit is malformed");
+}
+
+static const void *inner_record(const struct gt_header *record, enum record_tag tag, unsigned kind)
+{
+    size_t size;
+    const struct gt_header *inner = record__field(record, tag, 0, &size);
+    return size >= least_size(kind) && size % 8 == 0 && inner->size == size ? inner : NULL;
+}
+
+/* One that had ended is here only for what it set up, such as a kernel's name. */
+static int take_carried_call(struct trace *trace, const struct gt_header *record,
+                             struct error *error)
+{
+    const struct gt_entry *entry = inner_record(record, TAG_ENTRY, GT_RECORD_ENTRY);
+    const struct gt_header *exit = inner_record(record, TAG_EXIT, GT_RECORD_EXIT);
+    if (!entry)
+        return error__set(error, -EBADMSG, "a call from an earlier part is malformed");
+    int result = take_entry(trace, entry, exit, error);
+    if (result || exit)
+        return result ? result : take_exit(trace, exit, error);
+    struct call *call = table__get(&trace->nesting.open, entry->sequence, 0);
+    size_t size;
+    const void *counters = record__field(record, TAG_NESTED_COUNTERS, 0, &size);
+    if (call && size == sizeof(call->nested_counters)) {
+        call->nested_ns = record__number(record, TAG_DURATION_NS, 0);
+        memcpy(call->nested_counters, counters, size);
+        order_counters(trace, call->nested_counters);
+    }
+    return 0;
+}
+
+static void take_part_edge(struct trace *trace, const struct gt_header *record)
+{
+    unsigned long long part = record__number(trace->start, TAG_PART, 0);
+    double seconds = (double)trace->now_ns / NS_PER_S;
+    trace->has_ended = record->kind == RECORD_CUT;
+    if (trace->has_ended) {
+        tell_note(trace, "rotated",
+                  xasprintf("the trace goes on from %.3f s in a part that is not replayed here; "
+                            "calls that were open then are shown as in flight",
+                            seconds));
+        return;
+    }
+    trace->lost_calls = record__number(record, TAG_LOST_CALLS, 0);
+    tell_note(trace, "rotated",
+              xasprintf("part %llu starts at %.3f s; calls that ended before then are in the "
+                        "part before it",
+                        part, seconds));
 }
 
 int trace__take(struct trace *trace, const struct gt_header *record, struct error *error)
@@ -179,17 +312,14 @@ int trace__take(struct trace *trace, const struct gt_header *record, struct erro
                           record->kind);
     if (trace->nesting.processes.count > MAX_PROCESSES)
         return error__set(error, -EBADMSG, "over %u processes are running at once", MAX_PROCESSES);
-    /* The loader's other records overtake those in the ring, so their times are no guide. */
-    if (record->kind < RECORD_START || record->kind == RECORD_TICK || record->kind == RECORD_END)
+    if (record__tells_time(record))
         advance(trace, record->time_ns);
 
     switch (record->kind) {
     case GT_RECORD_ENTRY:
-        return take_entry(trace, (const void *)record, error);
+        return take_entry(trace, (const void *)record, false, error);
     case GT_RECORD_EXIT:
-        return nesting__exit(&trace->nesting, (const void *)record)
-                   ? 0
-                   : error__set(error, -EBADMSG, "a call's exit is malformed");
+        return take_exit(trace, record, error);
     case GT_RECORD_LOST_EXIT:
         nesting__lose_exit(&trace->nesting, ((const struct gt_exit *)record)->sequence);
         break;
@@ -203,9 +333,14 @@ int trace__take(struct trace *trace, const struct gt_header *record, struct erro
         take_start(trace, record);
         break;
     case RECORD_LIBRARY:
-        return probes__add_library(&trace->probes, record, error);
     case RECORD_PROBE:
-        return probes__add(&trace->probes, record, error);
+        return stream_definitions__add(&trace->definitions, record, error);
+    case RECORD_CARRIED_CALL:
+        return take_carried_call(trace, record, error);
+    case RECORD_RESUME:
+    case RECORD_CUT:
+        take_part_edge(trace, record);
+        break;
     case RECORD_PROCESS:
         take_process(trace, record);
         break;
@@ -229,27 +364,34 @@ int trace__take(struct trace *trace, const struct gt_header *record, struct erro
     return 0;
 }
 
-void trace__finish(struct trace *trace)
+bool trace__end(struct trace *trace)
 {
-    struct audience *audience = trace->audience;
-    if (!trace->start) {
-        trace->info = (struct trace_info){.version = "", .host = "", .kernel = ""};
-        audience__tell(audience, start, &trace->info);
-    }
     nesting__finish(&trace->nesting, trace->now_ns);
     if (trace->nesting.late_exits)
         tell_note(trace, "info",
                   xasprintf("%s of the calls shown as left without a return did return later; "
                             "the program switches stacks in a way that confuses their nesting",
                             units__grouped(trace->nesting.late_exits).text));
-    audience->totals.duration_ns = trace->now_ns;
-    audience->totals.is_truncated = !trace->has_ended;
+    table__remove(&trace->audience->open, trace->nesting.stream, 0);
+    stream_definitions__free(&trace->definitions);
+    trace->audience->totals.is_truncated |= !trace->has_ended;
+    return trace->has_ended;
+}
+
+void trace__finish(struct trace *trace)
+{
+    struct audience *audience = trace->audience;
+    if (!trace->start) {
+        trace_info__read(&trace->info, NULL);
+        audience__start(audience, &trace->info);
+    }
+    trace__end(trace);
     audience__tell(audience, finish, &audience->totals);
 }
 
-const struct probes *trace__probes(const struct trace *trace)
+const struct nesting *trace__nesting(const struct trace *trace)
 {
-    return &trace->probes;
+    return &trace->nesting;
 }
 
 void trace__free(struct trace *trace)
@@ -259,7 +401,10 @@ void trace__free(struct trace *trace)
     /* One that was never finished still has to let go of its calls, though nobody is told. */
     trace->nesting.audience = &(struct audience){0};
     nesting__finish(&trace->nesting, 0);
-    probes__free(&trace->probes);
+    stream_definitions__free(&trace->definitions);
+    definitions__free(&trace->own_definitions);
+    table__free(&trace->hidden_twins, free);
+    buffer__free(&trace->moved);
     free(trace->start);
     free(trace);
 }

@@ -1,0 +1,156 @@
+#include "cli/destinations.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/path_pattern.h"
+
+int destination__open_file(struct destination *destination, const struct invoker *invoker,
+                           char *path, struct error *error)
+{
+    free(destination->path);
+    destination->writer.name = destination->path = path;
+    int fd = invoker__open(invoker, path, O_WRONLY | O_CREAT | O_EXCL);
+    destination->is_new = fd >= 0;
+    if (fd == -EEXIST)
+        fd = invoker__open(invoker, path, O_WRONLY | O_CREAT);
+    destination->writer.fd = fd;
+    if (fd >= 0)
+        return 0;
+    bool is_ours = invoker->used_sudo && (fd == -EACCES || fd == -EPERM);
+    return error__set(error, fd, "cannot write to %s: %s; %s", path, strerror(-fd),
+                      is_ours ? "under sudo files are opened as you, unless you add --keep-root"
+                              : "choose another path");
+}
+
+static bool is_regular(int fd)
+{
+    struct stat status;
+    return !fstat(fd, &status) && S_ISREG(status.st_mode);
+}
+
+void destination__use(struct destination *destination)
+{
+    struct writer *writer = &destination->writer;
+    destination->is_used = true;
+    if (destination->path && is_regular(writer->fd) && ftruncate(writer->fd, 0))
+        writer->failure = errno;
+}
+
+static bool is_input(const struct options *options, int fd)
+{
+    struct stat ours, input;
+    if (fstat(fd, &ours) || !S_ISREG(ours.st_mode))
+        return false;
+    for (char *const *path = options->files; path && *path; path++)
+        if (!(strcmp(*path, "-") ? stat(*path, &input) : fstat(STDIN_FILENO, &input)) &&
+            input.st_dev == ours.st_dev && input.st_ino == ours.st_ino)
+            return true;
+    return false;
+}
+
+static bool is_binary(const struct destination *destination)
+{
+    return !destination->format || destination->format->is_binary;
+}
+
+static int check_distinct(const struct destinations *all, const struct destination *added,
+                          struct error *error)
+{
+    const struct writer *writer = &added->writer;
+    if (!added->format && isatty(writer->fd))
+        return error__set(error, -EINVAL, "will not write a recording to a terminal; name a file");
+    if (added->format && added->format->is_binary &&
+        (isatty(writer->fd) || writer->fd == STDERR_FILENO))
+        return error__set(error, -EINVAL,
+                          "will not write the binary format %s to %s; name a file with -o",
+                          added->format->name, isatty(writer->fd) ? "a terminal" : writer->name);
+    if (is_input(&all->invocation->options, writer->fd))
+        return error__set(error, -EINVAL, "%s is the recording being read; write to another file",
+                          writer->name);
+    vec_each (each, &all->outputs) {
+        const struct destination *other = *each;
+        bool would_mix = ((added->path || other->path) && is_regular(writer->fd)) ||
+                         ((is_binary(added) || is_binary(other)) && !added->path && !other->path);
+        if (other != added && would_mix && writer__shares_file(writer, other->writer.fd))
+            return error__set(error, -EINVAL, "two outputs would share %s; give each its own file",
+                              writer->name);
+    }
+    return 0;
+}
+
+static int open_named(struct destinations *all, struct destination *added, const char *pattern,
+                      struct error *error)
+{
+    const struct options *options = &all->invocation->options;
+    char *path;
+    int result = path_pattern__expand(pattern, &options->capture.pids, &path, error);
+    if (result)
+        return result;
+    if (!added->format && options->rotate_bytes) {
+        all->recording_path = path;
+        path = xasprintf("%s.1", path);
+    }
+    return destination__open_file(added, &all->invocation->invoker, path, error);
+}
+
+/* A NULL pattern is stderr. */
+static int add(struct destinations *all, const struct output_format *format, const char *pattern,
+               struct error *error)
+{
+    struct destination *added = xcalloc(1, sizeof(*added));
+    added->format = format;
+    added->writer = (struct writer){.fd = pattern ? STDOUT_FILENO : STDERR_FILENO,
+                                    .name = pattern ? "standard output" : "standard error"};
+    if (format)
+        vec_push(&all->outputs, added);
+    else
+        all->recording = added;
+    int result = pattern && strcmp(pattern, "-") != 0 ? open_named(all, added, pattern, error) : 0;
+    return result ? result : check_distinct(all, added, error);
+}
+
+int destinations__open(struct destinations *all, const struct invocation *invocation,
+                       struct error *error)
+{
+    const struct options *options = &invocation->options;
+    *all = (struct destinations){.invocation = invocation};
+    const struct output_format *usual = options->format ? options->format : &output_formats[0];
+    bool needs_stream = options->format || (!options->outputs.count && !options->recording);
+    int result = 0;
+    vec_each (request, &options->outputs) {
+        const struct output_format *format = request->format ? request->format : usual;
+        needs_stream &= format != usual;
+        if (!result)
+            result = add(all, format, request->path, error);
+    }
+    if (!result && needs_stream)
+        result = add(all, usual, options->capture.command ? NULL : "-", error);
+    if (!result && options->recording)
+        result = add(all, NULL, options->recording, error);
+    return result;
+}
+
+static int close_one(const struct destinations *all, struct destination *destination, int result,
+                     struct error *error)
+{
+    if (!destination->is_used && destination->is_new)
+        invoker__unlink(&all->invocation->invoker, destination->path);
+    struct error failure;
+    int closed = writer__close(&destination->writer, &failure);
+    free(destination->path);
+    free(destination);
+    return closed && !result ? error__set(error, closed, "%s", failure.text) : result;
+}
+
+int destinations__close(struct destinations *all, struct error *error)
+{
+    int result = all->recording ? close_one(all, all->recording, 0, error) : 0;
+    vec_each (each, &all->outputs)
+        result = close_one(all, *each, result, error);
+    vec_free(&all->outputs);
+    free(all->recording_path);
+    return result;
+}

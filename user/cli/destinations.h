@@ -1,0 +1,31 @@
+/* The files and streams that -o and -w ask for. */
+#pragma once
+
+#include "cli/commands.h"
+
+struct destination {
+    struct writer writer;
+    const struct output_format *format; /* NULL for the recording */
+    char *path;                         /* NULL unless it is a file */
+    bool is_new, is_used;
+};
+
+struct destinations {
+    const struct invocation *invocation;
+    VEC(struct destination *) outputs;
+    struct destination *recording; /* NULL if there is none; if it rotates, the first part */
+    char *recording_path;          /* without a part's number */
+};
+
+/* Opens the files but changes none yet, so that a run that fails to start destroys nothing. Close
+ * them either way. */
+int destinations__open(struct destinations *all, const struct invocation *invocation,
+                       struct error *error);
+/* Returns the first failure. A file that was made but never used is removed. */
+int destinations__close(struct destinations *all, struct error *error);
+
+/* Opens a file for writing, with the invoker's rights. Takes `path`. */
+int destination__open_file(struct destination *destination, const struct invoker *invoker,
+                           char *path, struct error *error);
+/* Empties it, if it is a file. */
+void destination__use(struct destination *destination);

@@ -1,0 +1,169 @@
+#include "cli/relay.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/table.h"
+#include "base/units.h"
+
+#define CROWDED_BYTES ((size_t)32 << 20)
+/* Only calls can be left out. Past this much of anything else, the relay waits after all. */
+#define FULL_BYTES (2 * CROWDED_BYTES)
+#define MAX_AWAITED_EXITS (1U << 18)
+
+struct relay {
+    struct record_sink sink;
+    void (*rest)(void *context);
+    pthread_t thread;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct buffer waiting;
+    bool is_busy, is_closing;
+
+    /* The giver's alone. */
+    struct buffer taken;
+    size_t waiting_bytes;
+    struct table left_out; /* calls whose exit is still to come, by sequence number */
+    struct gt_loss loss;
+    uint64_t lost_calls;
+};
+
+static void *pass_on(void *context)
+{
+    struct relay *relay = context;
+    struct buffer batch = {0};
+    pthread_mutex_lock(&relay->lock);
+    while (relay->waiting.size || !relay->is_closing) {
+        if (!relay->waiting.size) {
+            pthread_cond_wait(&relay->changed, &relay->lock);
+            continue;
+        }
+        struct buffer emptied = {batch.bytes, 0, batch.capacity};
+        batch = relay->waiting;
+        relay->waiting = emptied;
+        relay->is_busy = true;
+        pthread_cond_broadcast(&relay->changed);
+        pthread_mutex_unlock(&relay->lock);
+        for (size_t at = 0; at < batch.size;) {
+            const struct gt_header *record = (const void *)(batch.bytes + at);
+            at += record->size;
+            relay->sink.take(relay->sink.context, record);
+        }
+        relay->rest(relay->sink.context);
+        pthread_mutex_lock(&relay->lock);
+        relay->is_busy = false;
+    }
+    pthread_mutex_unlock(&relay->lock);
+    buffer__free(&batch);
+    return NULL;
+}
+
+struct relay *relay__new(struct record_sink sink, void (*rest)(void *context))
+{
+    struct relay *relay = xmalloc(sizeof(*relay));
+    *relay = (struct relay){.sink = sink,
+                            .rest = rest,
+                            .lock = PTHREAD_MUTEX_INITIALIZER,
+                            .changed = PTHREAD_COND_INITIALIZER};
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int failure = pthread_create(&relay->thread, NULL, pass_on, relay);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!failure)
+        return relay;
+    free(relay);
+    return NULL;
+}
+
+static void own_up(struct relay *relay)
+{
+    struct buffer note = {0};
+    char *text = xasprintf("an output fell behind and lost %s calls; the recording has them",
+                           units__grouped(relay->loss.calls).text);
+    record__begin(&note, RECORD_NOTE, relay->loss.header.time_ns, 0);
+    record__add_text(&note, TAG_KIND, "info");
+    record__add_text(&note, TAG_TEXT, text);
+    buffer__add(&relay->taken, note.bytes, note.size);
+    buffer__add(&relay->taken, &relay->loss, sizeof(relay->loss));
+    relay->lost_calls += relay->loss.calls;
+    relay->loss.calls = 0;
+    buffer__free(&note);
+    free(text);
+}
+
+static bool leaves_out(struct relay *relay, const struct gt_header *record)
+{
+    if (record->kind == GT_RECORD_EXIT || record->kind == GT_RECORD_LOST_EXIT)
+        return relay->left_out.count &&
+               table__remove(&relay->left_out, ((const struct gt_exit *)record)->sequence, 0);
+    if (record->kind != GT_RECORD_ENTRY || relay->waiting_bytes < CROWDED_BYTES)
+        return false;
+    if (!relay->loss.calls++)
+        relay->loss.header =
+            (struct gt_header){sizeof(relay->loss), GT_RECORD_LOSS, .time_ns = record->time_ns};
+    /* Calls that never return would pile up. */
+    if (relay->left_out.count == MAX_AWAITED_EXITS)
+        table__free(&relay->left_out, NULL);
+    table__put(&relay->left_out, ((const struct gt_entry *)record)->sequence, 0, relay);
+    return true;
+}
+
+void relay__take(struct relay *relay, const struct gt_header *record)
+{
+    if (leaves_out(relay, record))
+        return;
+    if (relay->loss.calls && (record->kind == GT_RECORD_ENTRY || record->kind == RECORD_END))
+        own_up(relay);
+    size_t at = relay->taken.size, size;
+    buffer__add(&relay->taken, record, record->size);
+    if (record->kind != RECORD_END)
+        return;
+    uint64_t *lost =
+        (void *)record__field((const void *)(relay->taken.bytes + at), TAG_LOST_CALLS, 0, &size);
+    if (size == sizeof(*lost))
+        *lost += relay->lost_calls;
+}
+
+void relay__flush(struct relay *relay)
+{
+    pthread_mutex_lock(&relay->lock);
+    while (relay->waiting.size >= FULL_BYTES)
+        pthread_cond_wait(&relay->changed, &relay->lock);
+    buffer__add(&relay->waiting, relay->taken.bytes, relay->taken.size);
+    relay->waiting_bytes = relay->waiting.size;
+    pthread_cond_broadcast(&relay->changed);
+    pthread_mutex_unlock(&relay->lock);
+    relay->taken.size = 0;
+}
+
+bool relay__drain(struct relay *relay, unsigned timeout_ms)
+{
+    relay__flush(relay);
+    for (;; timeout_ms--) {
+        pthread_mutex_lock(&relay->lock);
+        bool is_idle = !relay->waiting.size && !relay->is_busy;
+        pthread_mutex_unlock(&relay->lock);
+        if (is_idle || !timeout_ms)
+            return is_idle;
+        usleep(1000);
+    }
+}
+
+void relay__free(struct relay *relay)
+{
+    if (!relay)
+        return;
+    relay__flush(relay);
+    pthread_mutex_lock(&relay->lock);
+    relay->is_closing = true;
+    pthread_cond_broadcast(&relay->changed);
+    pthread_mutex_unlock(&relay->lock);
+    pthread_join(relay->thread, NULL);
+    buffer__free(&relay->waiting);
+    buffer__free(&relay->taken);
+    table__free(&relay->left_out, NULL);
+    free(relay);
+}
