@@ -6,6 +6,7 @@
 #include "cli/options.h"
 
 #define EXIT_USAGE 2
+#define EXIT_PAST_THRESHOLD 3
 
 struct invocation {
     struct options options;
@@ -18,6 +19,7 @@ int command__trace(const struct invocation *invocation);
 int command__report(const struct invocation *invocation);
 int command__list(const struct invocation *invocation);
 int command__doctor(const struct invocation *invocation);
+int command__diff(const struct invocation *invocation);
 int command__help(const struct invocation *invocation);
 int command__version(const struct invocation *invocation);
 

@@ -12,6 +12,7 @@ static const char usage[] =
     "  gputrace [OPTIONS] [--] COMMAND...   launch a command, and trace all its descendants\n"
     "  gputrace [OPTIONS] --uprobe-lib LIB  trace every process that uses a library\n"
     "  gputrace report [OPTIONS] FILE...    replay recordings, as one trace\n"
+    "  gputrace diff [OPTIONS] A B          rank what changed between two recorded runs\n"
     "  gputrace list [OPTIONS]              show what would be probed\n"
     "  gputrace doctor                      check what this machine allows\n";
 

@@ -177,6 +177,16 @@ static int take_keep(struct options *options, const char *value, struct error *e
     return 0;
 }
 
+static int take_threshold(struct options *options, const char *value, struct error *error)
+{
+    char *end;
+    options->has_threshold = true;
+    options->threshold = strtod(value, &end);
+    return *value >= '0' && *value <= '9' && !end[*end == '%']
+               ? 0
+               : error__set(error, -EINVAL, "give a percentage, such as 10");
+}
+
 static int take_counters(struct options *options, const char *value, struct error *error)
 {
     options->capture.has_counters = true;
@@ -273,6 +283,7 @@ SWITCH(version, command, COMMAND_VERSION)
 #define TRACE (1U << COMMAND_TRACE)
 #define REPORT (1U << COMMAND_REPORT)
 #define LIST (1U << COMMAND_LIST)
+#define DIFF (1U << COMMAND_DIFF)
 #define ANY (~0U)
 
 /* clang-format off */
@@ -281,13 +292,13 @@ const struct option_spec option_table[] = {
      "attach to these and their later children; for report, only these", "What to trace"},
     {"uprobe-lib", 0, "LIB", TRACE | LIST, take_library,
      "this library or executable, not the detected ones; auto keeps those", NULL},
-    {"function", 'f', "GLOB", TRACE | REPORT | LIST, take_only,
+    {"function", 'f', "GLOB", TRACE | REPORT | DIFF | LIST, take_only,
      "only these functions, whatever their detail", NULL},
-    {"exclude", 'x', "GLOB", TRACE | REPORT | LIST, take_never,
+    {"exclude", 'x', "GLOB", TRACE | REPORT | DIFF | LIST, take_never,
      "never these functions", NULL},
-    {"detail", 0, "1|2|3", TRACE | REPORT | LIST, take_detail,
+    {"detail", 0, "1|2|3", TRACE | REPORT | DIFF | LIST, take_detail,
      "1: work; 2 (default): also set-up; 3: also queries and polls", NULL},
-    {"channel", 0, "LIST", TRACE | REPORT | LIST, take_channels,
+    {"channel", 0, "LIST", TRACE | REPORT | DIFF | LIST, take_channels,
      "only launch, copy, memory, sync, solver, comm, setup, query, ...", NULL},
     {"api", 0, "FILE", TRACE | LIST, take_api,
      "describe another library's functions", NULL},
@@ -296,22 +307,22 @@ const struct option_spec option_table[] = {
     {"duration", 'd', "TIME", TRACE, take_duration,
      "stop tracing after this long; the program runs on", NULL},
 
-    {"depth", 0, "N", TRACE | REPORT, take_depth,
+    {"depth", 0, "N", TRACE | REPORT | DIFF, take_depth,
      "only N levels of nesting", "What to show"},
-    {"errors", 0, NULL, TRACE | REPORT, take_errors,
+    {"errors", 0, NULL, TRACE | REPORT | DIFF, take_errors,
      "only calls that failed", NULL},
-    {"min-duration", 0, "TIME", TRACE | REPORT, take_min_duration,
+    {"min-duration", 0, "TIME", TRACE | REPORT | DIFF, take_min_duration,
      "only calls that took this long, such as 10ms", NULL},
-    {"since", 0, "TIME", REPORT, take_since,
+    {"since", 0, "TIME", REPORT | DIFF, take_since,
      "only calls that had not ended this far into the trace", NULL},
-    {"until", 0, "TIME", REPORT, take_until,
+    {"until", 0, "TIME", REPORT | DIFF, take_until,
      "only calls that had started this far into the trace", NULL},
-    {"rank", 0, "N[,N...]", TRACE | REPORT, take_ranks,
+    {"rank", 0, "N[,N...]", TRACE | REPORT | DIFF, take_ranks,
      "only calls of these ranks", NULL},
     {"counters", 'e', "LIST", TRACE, take_counters,
      "counters by perf's names, or none (default: cycles,instructions)", NULL},
 
-    {"format", 0, "FORMAT", TRACE | REPORT | LIST, take_format,
+    {"format", 0, "FORMAT", TRACE | REPORT | DIFF | LIST, take_format,
      "text, summary, jsonl, profile, bench, perfetto, folded, projections", "Output"},
     {"summary", 'c', NULL, TRACE | REPORT, take_summary,
      "the same as --format summary", NULL},
@@ -327,6 +338,8 @@ const struct option_spec option_table[] = {
      "with --rotate, remove all but the last N", NULL},
     {"interval", 0, "TIME", TRACE | REPORT, take_interval,
      "a summary of each such span; on a terminal, a live view", NULL},
+    {"threshold", 0, "PCT", DIFF, take_threshold,
+     "for diff: exit with 3 if anything's time grew by more than this", NULL},
 
     {"returns", 0, "auto|safe|none", TRACE | LIST, take_returns,
      "safe never replaces a return address; none probes entries only", "How to trace"},

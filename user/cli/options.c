@@ -10,10 +10,8 @@
 #define FIRST_LONG_CODE 256
 
 static const char *const command_names[] = {
-    [COMMAND_TRACE] = "tracing",
-    [COMMAND_REPORT] = "report",
-    [COMMAND_LIST] = "list",
-    [COMMAND_DOCTOR] = "doctor",
+    [COMMAND_TRACE] = "tracing", [COMMAND_REPORT] = "report", [COMMAND_LIST] = "list",
+    [COMMAND_DOCTOR] = "doctor", [COMMAND_DIFF] = "diff",
 };
 
 struct getopt_tables {
@@ -94,6 +92,18 @@ static int check_trace(struct options *options, char **rest, struct error *error
                                 : 0;
 }
 
+static int check_replay(struct options *options, char **rest, struct error *error)
+{
+    options->files = rest;
+    /* All that was recorded is shown, unless the user asks for less. */
+    if (!options->capture.filter.detail)
+        options->capture.filter.detail = API_MAX_DETAIL;
+    if (options->command == COMMAND_DIFF && (!rest[0] || !rest[1] || rest[2]))
+        return error__set(error, -EINVAL,
+                          "diff takes two recordings; for a run with several, quote a pattern");
+    return *rest ? 0 : error__set(error, -EINVAL, "report takes recordings, as written by -w");
+}
+
 static int check_interval(struct options *options, struct error *error)
 {
     bool has_summary = options->format && options->format->add_tally == summary__add;
@@ -117,20 +127,17 @@ static int check(struct options *options, char **rest, struct error *error)
         return -EINVAL;
     if (options->shown.until_ns && options->shown.until_ns <= options->shown.since_ns)
         return error__set(error, -EINVAL, "--until must be later than --since");
+    if ((options->command == COMMAND_LIST || options->command == COMMAND_DIFF) && options->format &&
+        strcmp(options->format->name, "text") != 0 && strcmp(options->format->name, "jsonl") != 0)
+        return error__set(error, -EINVAL, "%s has the formats text and jsonl",
+                          command_names[options->command]);
     switch (options->command) {
     case COMMAND_TRACE:
         return check_trace(options, rest, error);
     case COMMAND_REPORT:
-        options->files = rest;
-        /* All that was recorded is shown, unless the user asks for less. */
-        if (!options->capture.filter.detail)
-            options->capture.filter.detail = API_MAX_DETAIL;
-        return *rest ? 0 : error__set(error, -EINVAL, "report takes recordings, as written by -w");
+    case COMMAND_DIFF:
+        return check_replay(options, rest, error);
     case COMMAND_LIST:
-        if (options->format && strcmp(options->format->name, "text") != 0 &&
-            strcmp(options->format->name, "jsonl") != 0)
-            return error__set(error, -EINVAL, "list has the formats text and jsonl");
-        /* fall through */
     case COMMAND_DOCTOR:
         return *rest ? error__set(error, -EINVAL, "%s takes no argument such as '%s'",
                                   command_names[options->command], *rest)

@@ -9,6 +9,7 @@ enum command {
     COMMAND_REPORT,
     COMMAND_LIST,
     COMMAND_DOCTOR,
+    COMMAND_DIFF,
     COMMAND_HELP,
     COMMAND_VERSION,
 };
@@ -30,6 +31,8 @@ struct options {
     uint64_t rotate_bytes, kept_parts; /* 0 for no rotation, and for all */
     uint64_t duration_ns, interval_ns;
     bool keep_root;
+    bool has_threshold;
+    double threshold;    /* a percentage */
     char *const *files;  /* the recordings to report; the list ends with NULL */
     char *default_words; /* GPUTRACE_OPTIONS, which the rest may point into */
 };

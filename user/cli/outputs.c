@@ -10,7 +10,7 @@ bool terminal__is_capable(int fd)
     return isatty(fd) && !(terminal && !strcmp(terminal, "dumb"));
 }
 
-static bool wants_colour(int fd)
+bool terminal__wants_colour(int fd)
 {
     const char *refusal = getenv("NO_COLOR");
     return terminal__is_capable(fd) && !(refusal && *refusal);
@@ -42,7 +42,7 @@ static void add_output(struct outputs *outputs, struct destination *destination,
     struct output_settings settings = {.writer = writer,
                                        .filter = &audience->filter,
                                        .weight = options->weight,
-                                       .uses_colour = wants_colour(writer->fd),
+                                       .uses_colour = terminal__wants_colour(writer->fd),
                                        .shares_stderr = writer__shares_file(writer, STDERR_FILENO)};
     if (format->add)
         format->add(audience, &settings);

@@ -23,3 +23,4 @@ void outputs__free(struct outputs *outputs);
 
 /* Whether it is a terminal that can do more than print lines. */
 bool terminal__is_capable(int fd);
+bool terminal__wants_colour(int fd);
