@@ -11,12 +11,19 @@ struct diagnostics {
     const writer_list *writers;
     bool is_replay;
     uint64_t notes_on_processes, windows;
+    bool is_merged;
+    struct table said; /* in a merge, by the hash of the text */
 };
 
 static void flush_outputs(const struct diagnostics *diagnostics)
 {
     vec_each (writer, diagnostics->writers)
         writer__flush(*writer);
+}
+
+static void start(struct observer *observer, const struct trace_info *info)
+{
+    ((struct diagnostics *)observer)->is_merged = info->stream_count > 1;
 }
 
 static void note(struct observer *observer, const struct trace_note *note)
@@ -26,10 +33,20 @@ static void note(struct observer *observer, const struct trace_note *note)
     if (diagnostics->is_replay &&
         (!strcmp(note->kind, "attached") || !strcmp(note->kind, "counters")))
         return;
-    if (note->pid && ++diagnostics->notes_on_processes > MAX_NOTES_ON_PROCESSES)
+    /* Every rank of a job says the same. */
+    uint64_t hash = hash_bytes(note->text, strlen(note->text));
+    if (table__get(&diagnostics->said, hash, 0))
         return;
+    bool is_on_one = note->pid || (diagnostics->is_merged && note->time_ns);
+    if (is_on_one && ++diagnostics->notes_on_processes > MAX_NOTES_ON_PROCESSES)
+        return;
+    if (diagnostics->is_merged && !note->pid)
+        table__put(&diagnostics->said, hash, 0, diagnostics);
     flush_outputs(diagnostics);
-    diag("%s", note->text);
+    if (diagnostics->is_merged && note->host)
+        diag("%s: %s", note->host, note->text);
+    else
+        diag("%s", note->text);
 }
 
 static void finish(struct observer *observer, const struct trace_totals *totals)
@@ -40,7 +57,8 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
         diag("%s more notes on single processes are not shown here; JSON lines have them all",
              units__grouped(diagnostics->notes_on_processes - MAX_NOTES_ON_PROCESSES).text);
     if (totals->is_truncated)
-        diag("the recording is truncated: it was cut short, and ends at its last whole chunk");
+        diag("%s recording is truncated: it was cut short, and ends at its last whole chunk",
+             diagnostics->is_merged ? "at least one" : "the");
     if (!totals->calls && totals->filtered_calls)
         diag("no calls to show: the filters hid all %s",
              units__grouped(totals->filtered_calls).text);
@@ -63,12 +81,15 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
 
 static void release(struct observer *observer)
 {
+    table__free(&((struct diagnostics *)observer)->said, NULL);
     free(observer);
 }
 
 void diagnostics__add(struct audience *audience, const writer_list *writers, bool is_replay)
 {
-    static const struct observer_ops ops = {.note = note, .finish = finish, .free = release};
-    struct diagnostics diagnostics = {{&ops}, writers, is_replay, 0, 0};
+    static const struct observer_ops ops = {
+        .start = start, .note = note, .finish = finish, .free = release};
+    struct diagnostics diagnostics = {
+        .observer = {&ops}, .writers = writers, .is_replay = is_replay};
     vec_push(&audience->observers, xmemdup(&diagnostics, sizeof(diagnostics)));
 }

@@ -1,11 +1,14 @@
 #include "output/tree_lines.h"
 
+#include "base/escape.h"
+
 #define PATIENCE_NS (200 * NS_PER_MS)
 #define PATIENCE_WITH_REPEATS_NS (500 * NS_PER_MS)
 #define MAX_QUEUED 4096
 #define MAX_INDENT 24
 
 #define TIME_WIDTH 11
+#define RANK_WIDTH 6
 #define TID_WIDTH 8
 #define CELL_WIDTH 9
 
@@ -13,7 +16,8 @@ struct line *tree_lines__new(struct tree_lines *lines)
 {
     struct line *line = lines->spare ? lines->spare : xcalloc(1, sizeof(*line));
     lines->spare = line->next;
-    *line = (struct line){.text = {line->text.bytes, 0, line->text.capacity}, .repeats = 1};
+    *line =
+        (struct line){.text = {line->text.bytes, 0, line->text.capacity}, .rank = -1, .repeats = 1};
     return line;
 }
 
@@ -89,10 +93,10 @@ void tree_lines__adopt(struct tree_lines *lines, struct line_list *siblings, str
 
 void tree_lines__enqueue(struct tree_lines *lines, struct line *line)
 {
-    if (try_fold(lines, table__get(&lines->latest, line->tid, 0), line))
+    if (try_fold(lines, table__get(&lines->latest, line->tid, line->stream), line))
         return;
     line->queued_ns = lines->now_ns;
-    table__put(&lines->latest, line->tid, 0, line);
+    table__put(&lines->latest, line->tid, line->stream, line);
     append(&lines->queue, line);
     tree_lines__print(lines, false);
 }
@@ -114,8 +118,10 @@ static void print_heading(struct tree_lines *lines)
 {
     struct buffer *out = &lines->settings.writer->buffer;
     buffer__text(out, lines->settings.uses_colour ? "\33[1m" : "");
-    buffer__printf(out, "%-*s%*s %*s", TIME_WIDTH, "TIME", TID_WIDTH, "TID", CELL_WIDTH,
-                   "DURATION");
+    buffer__printf(out, "%-*s", TIME_WIDTH, "TIME");
+    if (lines->shows_ranks)
+        add_cell(out, "RANK", RANK_WIDTH);
+    buffer__printf(out, "%*s %*s", TID_WIDTH, "TID", CELL_WIDTH, "DURATION");
     for (unsigned i = 0; i < lines->columns.count; i++) {
         const struct counter_column *column = &lines->columns.columns[i];
         add_cell(out, column->title.text, counter_width(column));
@@ -138,6 +144,13 @@ static void add_time(struct buffer *out, uint64_t time_ns)
 static void add_columns(const struct tree_lines *lines, struct buffer *out, const struct line *line)
 {
     add_time(out, line->start_ns);
+    if (lines->shows_ranks && line->rank < 0 && line->host) {
+        size_t length = strcspn(line->host, ".");
+        buffer__fill(out, ' ', length < RANK_WIDTH ? RANK_WIDTH - length : 1);
+        escape__terminal(out, line->host, length);
+    } else if (lines->shows_ranks) {
+        add_cell(out, line->rank < 0 ? "" : units__plain((uint64_t)line->rank).text, RANK_WIDTH);
+    }
     add_cell(out, line->tid ? units__plain(line->tid).text : "", TID_WIDTH);
     add_cell(out, line->has_duration ? units__time(line->duration_ns).text : "", CELL_WIDTH + 1);
     for (unsigned i = 0; i < lines->columns.count; i++) {
@@ -190,18 +203,21 @@ static void print_line(struct tree_lines *lines, const struct line *line, unsign
 static bool may_still_fold(const struct tree_lines *lines, const struct line *line)
 {
     uint64_t patience = line->repeats > 1 ? PATIENCE_WITH_REPEATS_NS : PATIENCE_NS;
-    return table__get(&lines->latest, line->tid, 0) == line && line->style != LINE_OPEN &&
-           lines->now_ns < line->queued_ns + patience && lines->queue.size < MAX_QUEUED;
+    return table__get(&lines->latest, line->tid, line->stream) == line &&
+           line->style != LINE_OPEN && lines->now_ns < line->queued_ns + patience &&
+           lines->queue.size < MAX_QUEUED;
 }
 
 void tree_lines__print(struct tree_lines *lines, bool all)
 {
     while (lines->queue.first && (all || !may_still_fold(lines, lines->queue.first))) {
         struct line *line = line_list__pop(&lines->queue);
-        if (table__get(&lines->latest, line->tid, 0) == line)
-            table__remove(&lines->latest, line->tid, 0);
-        if (!lines->has_heading)
+        if (table__get(&lines->latest, line->tid, line->stream) == line)
+            table__remove(&lines->latest, line->tid, line->stream);
+        if (!lines->has_heading) {
+            lines->shows_ranks |= line->rank >= 0;
             print_heading(lines);
+        }
         print_line(lines, line, line->level, ~0U);
         tree_lines__discard(lines, line);
     }

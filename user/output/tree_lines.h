@@ -18,6 +18,9 @@ struct line {
     struct buffer text;
     enum line_style style;
     uint32_t tid;
+    unsigned stream;
+    long rank;        /* -1 if it has none */
+    const char *host; /* NULL if it is about none */
     unsigned level;
     uint64_t start_ns, duration_ns, repeats;
     bool has_duration, has_counters;
@@ -35,6 +38,7 @@ struct tree_lines {
     struct output_settings settings;
     struct counter_columns columns;
     bool has_heading;
+    bool shows_ranks; /* or hosts, where there is no rank; also if the first line has a rank */
     uint64_t now_ns;
     struct line_list queue;
     struct table latest; /* each thread's last line in the queue */
