@@ -31,7 +31,6 @@ const struct output_format *output_format__find(const char *name, size_t length)
 
 void tree__add(struct audience *audience, const struct output_settings *settings);
 void summary__add(struct audience *audience, const struct output_settings *settings);
-void summary_ranks__add(struct audience *audience, const struct output_settings *settings);
 void jsonl__add(struct audience *audience, const struct output_settings *settings);
 void bench__add(struct audience *audience, const struct output_settings *settings);
 void profile__add(struct audience *audience, const struct output_settings *settings);

@@ -163,6 +163,8 @@ static void note(struct observer *observer, const struct trace_note *note)
     struct jsonl *jsonl = (void *)observer;
     struct buffer *out = &jsonl->writer->buffer;
     add_string(out, "{\"type\":\"note\",\"kind\":", note->kind);
+    if (note->host)
+        add_string(out, ",\"host\":", note->host);
     if (note->pid)
         add_number(out, ",\"pid\":", note->pid);
     add_number(out, ",\"start_ns\":", note->time_ns);
@@ -177,6 +179,8 @@ static void loss(struct observer *observer, const struct trace_loss *loss)
     struct jsonl *jsonl = (void *)observer;
     struct buffer *out = &jsonl->writer->buffer;
     add_number(out, "{\"type\":\"loss\",\"calls\":", loss->calls);
+    if (loss->host)
+        add_string(out, ",\"host\":", loss->host);
     add_optional(out, ",\"pid\":", loss->pid, loss->pid);
     add_optional(out, ",\"tid\":", loss->tid, loss->tid);
     add_number(out, ",\"start_ns\":", loss->time_ns);

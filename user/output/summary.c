@@ -3,6 +3,7 @@
 void summary__add(struct audience *audience, const struct output_settings *settings)
 {
     summary_calls__add(audience, settings);
+    summary_ranks__add(audience, settings);
     summary_errors__add(audience, settings);
     summary_in_flight__add(audience, settings);
 }

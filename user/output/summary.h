@@ -5,5 +5,6 @@
 #include "output/formats.h"
 
 void summary_calls__add(struct audience *audience, const struct output_settings *settings);
+void summary_ranks__add(struct audience *audience, const struct output_settings *settings);
 void summary_errors__add(struct audience *audience, const struct output_settings *settings);
 void summary_in_flight__add(struct audience *audience, const struct output_settings *settings);

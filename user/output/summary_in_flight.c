@@ -9,7 +9,9 @@ struct row {
     uint64_t id, elapsed_ns;
     uint32_t pid, tid;
     unsigned depth;
-    const char *name;
+    const char *name, *host;
+    unsigned stream;
+    long rank;
 };
 
 struct in_flight_section {
@@ -17,6 +19,7 @@ struct in_flight_section {
     struct output_settings settings;
     VEC(struct row) rows;
     uint64_t left_out;
+    bool has_ranks, has_streams;
 };
 
 static void leave(struct observer *observer, const struct call *call)
@@ -27,13 +30,19 @@ static void leave(struct observer *observer, const struct call *call)
     if (section->rows.count == MAX_ROWS)
         section->left_out++;
     else
-        vec_push(&section->rows, (struct row){call->id, call->duration_ns, call->process->pid,
-                                              call->tid, call->depth, call->probe->name});
+        vec_push(&section->rows,
+                 (struct row){call->id, call->duration_ns, call->process->pid, call->tid,
+                              call->depth, call->probe->name, call->process->host,
+                              call->process->stream, call->process->rank});
+    section->has_ranks |= call->process->rank >= 0;
+    section->has_streams |= call->process->stream > 0;
 }
 
 static int by_thread(const void *left, const void *right)
 {
     const struct row *a = left, *b = right;
+    if (a->rank != b->rank || a->stream != b->stream)
+        return a->rank != b->rank ? COMPARE(a->rank, b->rank) : COMPARE(a->stream, b->stream);
     return a->tid != b->tid ? COMPARE(a->tid, b->tid) : COMPARE(a->id, b->id);
 }
 
@@ -43,12 +52,20 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
     (void)totals;
     struct grid grid = {0};
     grid__column(&grid, "IN FLIGHT", true);
+    if (section->has_ranks)
+        grid__column(&grid, "RANK", false);
+    if (section->has_streams)
+        grid__column(&grid, "HOST", true);
     grid__column(&grid, "PID", false);
     grid__column(&grid, "TID", false);
     grid__column(&grid, "FOR", false);
     vec_sort(&section->rows, by_thread);
     vec_each (row, &section->rows) {
         grid__cellf(&grid, "%*s%s", row->depth < 16 ? 2 * (int)row->depth : 32, "", row->name);
+        if (section->has_ranks)
+            grid__cell(&grid, row->rank < 0 ? "" : units__plain((uint64_t)row->rank).text);
+        if (section->has_streams)
+            grid__cell(&grid, row->host ? row->host : "");
         grid__cell(&grid, units__plain(row->pid).text);
         grid__cell(&grid, units__plain(row->tid).text);
         grid__cell(&grid, units__time(row->elapsed_ns).text);

@@ -41,6 +41,9 @@ static struct line *line_for(struct tree *tree, const struct call *call)
     call_text__add(&line->text, call, &tree->handles);
     line->style = call->failed ? LINE_FAILED : LINE_PLAIN;
     line->tid = call->tid;
+    line->stream = call->process->stream;
+    line->rank = call->process->rank;
+    line->host = call->process->host;
     line->start_ns = call->start_ns;
     line->duration_ns = call->duration_ns;
     line->has_duration = call->end == CALL_RETURNED;
@@ -103,6 +106,7 @@ static void place(struct tree *tree, const struct call *parent, struct line *lin
 static void start(struct observer *observer, const struct trace_info *info)
 {
     counter_columns__choose(&((struct tree *)observer)->lines.columns, info);
+    ((struct tree *)observer)->lines.shows_ranks = info->stream_count > 1;
 }
 
 static void enter(struct observer *observer, const struct call *call)
@@ -158,6 +162,8 @@ static void note(struct observer *observer, const struct trace_note *note)
         return;
     }
     struct line *line = new_remark(tree, note->pid, note->time_ns);
+    line->stream = note->stream;
+    line->host = note->host;
     escape__terminal(&line->text, note->text, strlen(note->text));
     tree_lines__enqueue(&tree->lines, line);
 }
@@ -166,6 +172,8 @@ static void loss(struct observer *observer, const struct trace_loss *loss)
 {
     struct tree *tree = (void *)observer;
     struct line *line = new_remark(tree, loss->tid, loss->time_ns);
+    line->stream = loss->stream;
+    line->host = loss->host;
     buffer__printf(&line->text, "lost %s call%s %s: the ring was full",
                    units__grouped(loss->calls).text, plural(loss->calls),
                    loss->tid ? "here" : "before the end");
