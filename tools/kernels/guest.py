@@ -14,6 +14,9 @@ MACHINES = {
     "x86_64": ["-M", "q35", "-cpu", "max,la57=off", "-vga", "none"],
     "aarch64": ["-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off,sme=off,lpa2=off"],
 }
+# With a thread per CPU, QEMU can go on running an int3 that the x86 kernel has already patched
+# away while it turns a tracepoint on or off, and the guest oopses.
+ACCELERATORS = {"x86_64": "tcg,thread=single", "aarch64": "tcg"}
 CONSOLES = {"x86_64": "ttyS0", "aarch64": "ttyAMA0"}
 # Debian's cloud kernels have NVMe and ext4 built in, so they boot with no initramfs.
 KERNEL_ARGUMENTS = (
@@ -67,7 +70,7 @@ def make_disk(guest: Guest, files: list[Path], script: str, scratch: Path) -> Pa
 def qemu_command(guest: Guest, disk: Path, settings: Settings) -> list[str]:
     return [
         f"qemu-system-{guest.architecture}", *MACHINES[guest.architecture],
-        "-accel", "tcg", "-m", "2G", "-smp", str(settings.cpus),
+        "-accel", ACCELERATORS[guest.architecture], "-m", "2G", "-smp", str(settings.cpus),
         *(["-icount", "shift=0,sleep=off"] if settings.exact_counters else []),
         "-nic", "none", "-display", "none", "-monitor", "none", "-serial", "stdio", "-no-reboot",
         "-drive", f"file={str(disk).replace(',', ',,')},format=raw,if=none,id=root,cache=unsafe",
