@@ -2,6 +2,8 @@
 
 #include "base/escape.h"
 #include "base/units.h"
+#include "output/work_text.h"
+#include "trace/slots.h"
 
 #define MAX_ELEMENTS 8
 #define MAX_TEXT_BYTES 160
@@ -127,22 +129,24 @@ static void add_value(const struct speller *speller, const struct value *value)
     }
 }
 
+/* Rounding would make different sizes look the same. */
+static bool add_round_size(struct buffer *out, uint64_t bytes)
+{
+    struct short_text size = units__size(bytes);
+    uint64_t read_back;
+    bool is_round = units__parse_size(size.text, &read_back) && read_back == bytes;
+    buffer__text(out, is_round ? size.text : "");
+    return is_round;
+}
+
 static void add_argument(const struct speller *speller, const struct call *call, size_t index)
 {
     const struct api_param *param = &call->probe->function->params[index];
     struct value value = call__argument(call, (int)index);
-    add_name(speller->out, index, param->name);
-    /* Rounding would make different sizes look the same. */
-    bool is_round = param->is_byte_count && value.form == VALUE_SCALAR &&
-                    value.type->kind == API_INT && value__integer(&value) > 0;
-    struct short_text size =
-        is_round ? units__size((uint64_t)value__integer(&value)) : (struct short_text){""};
-    uint64_t read_back;
-    if (is_round && units__parse_size(size.text, &read_back) &&
-        read_back == (uint64_t)value__integer(&value)) {
-        buffer__text(speller->out, size.text);
+    if (param->is_byte_count && value.form == VALUE_SCALAR && value.type->kind == API_INT &&
+        value__integer(&value) > 0 &&
+        add_round_size(speller->out, (uint64_t)value__integer(&value)))
         return;
-    }
     /* What a failed call left in its outputs is no handle, and must not use up a number. */
     struct speller own = *speller;
     if (call->failed && param->direction == API_OUT)
@@ -187,22 +191,140 @@ static void add_result(const struct speller *speller, const struct call *call)
     }
 }
 
-void call_text__add(struct buffer *out, const struct call *call, struct handle_names *names)
+static void add_queue(const struct speller *speller, const struct call *call)
+{
+    const struct work *work = call->work;
+    const struct api_reference *slot = call__slot_reference(call, API_SLOT_QUEUE);
+    const char *label = slot && slot->type->label ? slot->type->label : "stream";
+    if (call__has_slot(call, API_SLOT_NULL_QUEUE) && work->queue <= API_THREAD_QUEUE) {
+        buffer__text(speller->out,
+                     work->queue == API_THREAD_QUEUE ? "per-thread stream" : "default stream");
+        return;
+    }
+    uintptr_t number = speller->names ? number_handle(speller, label, work->queue) : 0;
+    if (number) {
+        buffer__text(speller->out, label);
+        buffer__char(speller->out, '#');
+        buffer__unsigned(speller->out, number);
+    } else {
+        buffer__hex(speller->out, work->queue);
+    }
+}
+
+static void add_launch(struct buffer *out, const struct work *work)
+{
+    escape__terminal(out, work->kernel->name, strlen(work->kernel->name));
+    if (work->has_grid) {
+        buffer__text(out, work->is_grid_in_items ? ", items=" : ", grid=");
+        work_text__add_extent(out, work->grid);
+    }
+    if (work->has_block) {
+        buffer__text(out, ", block=");
+        work_text__add_extent(out, work->block);
+    }
+}
+
+static void add_transfer(struct buffer *out, const struct work *work)
+{
+    if (work->kind == WORK_COPY) {
+        work_text__add_place(out, &work->source);
+        buffer__text(out, " → ");
+    }
+    work_text__add_place(out, &work->destination);
+    buffer__text(out, ", ");
+    if (!add_round_size(out, work->bytes))
+        buffer__printf(out, "%s B", units__plain(work->bytes).text);
+}
+
+/* A launch or copy in short. One that failed keeps all its arguments, for the cause is in them. */
+static bool add_work(const struct speller *speller, const struct call *call)
+{
+    const struct work *work = call->work;
+    if (!work || call->failed || (call__has_slot(call, API_SLOT_QUEUE) && !work->has_queue))
+        return false;
+    if (work->kind == WORK_LAUNCH && call__has_slot(call, API_SLOT_KERNEL))
+        add_launch(speller->out, work);
+    else if ((work->kind == WORK_COPY || work->kind == WORK_FILL) && work->has_bytes)
+        add_transfer(speller->out, work);
+    else
+        return false;
+    if (work->has_queue) {
+        buffer__text(speller->out, ", ");
+        add_queue(speller, call);
+    }
+    return true;
+}
+
+/* A solver's numbers say what it does. Its pointers only keep equal calls from folding. */
+static uint64_t telling_params(const struct call *call)
 {
     const struct api_function *function = call->probe->function;
+    if (!call->work || !call->work->dimensions || call->failed)
+        return UINT64_MAX;
+    uint64_t params = 0;
+    for (size_t i = 0; i < function->param_count; i++) {
+        struct value value = call__argument(call, (int)i);
+        bool is_status =
+            function->status.source == API_STATUS_IN_PARAM && function->status.param == (int)i;
+        if (value.form != VALUE_UNKNOWN && value.form != VALUE_NULL && !is_status &&
+            value.type->kind != API_ADDRESS && value.type->kind != API_HANDLE)
+            params |= UINT64_C(1) << i;
+    }
+    return params | call->work->dimensions;
+}
+
+static void add_arguments(const struct speller *speller, const struct call *call)
+{
+    const struct api_function *function = call->probe->function;
+    const struct work *work = call->work;
+    if (work && work->kind == WORK_WAIT && work->has_queue && function->param_count == 1) {
+        add_queue(speller, call);
+        return;
+    }
+    uint64_t params = telling_params(call);
+    for (size_t i = 0, shown = 0; i < function->param_count; i++) {
+        if (!(params >> i & 1))
+            continue;
+        if (function->is_raw)
+            buffer__text(speller->out, i ? ", " : "");
+        else
+            add_name(speller->out, shown++, function->params[i].name);
+        add_argument(speller, call, i);
+    }
+    buffer__text(speller->out, function->has_more_params ? ", ..." : "");
+}
+
+static void add_meaning(struct buffer *out, const struct call *call)
+{
+    const struct work *work = call->work;
+    if (call->failed && work->kernel) {
+        buffer__text(out, "  kernel: ");
+        escape__terminal(out, work->kernel->name, strlen(work->kernel->name));
+    }
+    if (work->changes.count && work->destination.block &&
+        (work->kind == WORK_ALLOC || work->kind == WORK_FREE)) {
+        buffer__text(out, work->kind == WORK_ALLOC ? "  → " : "  frees ");
+        work_text__add_place(out, &work->destination);
+    }
+    if (work->operation && work->operation->is_recorded)
+        buffer__text(out, "  recorded");
+    if (work->submitted.held.count || work->submitted.is_partial) {
+        buffer__text(out, "  runs: ");
+        work_text__add_operations(out, &work->submitted);
+    }
+    work_text__add_wait(out, "  ", call);
+}
+
+void call_text__add(struct buffer *out, const struct call *call, struct handle_names *names)
+{
     struct speller speller = {out, names, call->process};
     escape__terminal(out, call->probe->name, strlen(call->probe->name));
     buffer__char(out, '(');
-    for (size_t i = 0; i < function->param_count; i++) {
-        if (!function->is_raw) {
-            add_argument(&speller, call, i);
-            continue;
-        }
-        struct value word = call__argument(call, (int)i);
-        buffer__text(out, i ? ", " : "");
-        add_value(&speller, &word);
-    }
-    buffer__text(out, function->has_more_params ? ", ...)" : ")");
+    if (!add_work(&speller, call))
+        add_arguments(&speller, call);
+    buffer__char(out, ')');
     if (call->end == CALL_RETURNED)
         add_result(&speller, call);
+    if (call->work)
+        add_meaning(out, call);
 }

@@ -1,14 +1,16 @@
-/* ERRORS: a row per function and way of failing, in the order that they first happened. */
+/* ERRORS: a row per function, way of failing and call site, in the order that they first happened.
+ */
 #include "base/units.h"
 #include "output/call_text.h"
 #include "output/grid.h"
 #include "output/summary.h"
+#include "trace/symbols.h"
 
 /* A status such as LAPACK's info can take any number of values. */
 #define MAX_ROWS 1000
 
 struct row {
-    char *key; /* the function, a newline, and the status */
+    char *key, *name, *status, *site;
     uint64_t count, first_ns;
 };
 
@@ -17,27 +19,42 @@ struct errors_section {
     struct output_settings settings;
     VEC(struct row *) rows;
     struct name_table by_key;
-    struct buffer key;
+    struct buffer key, status, site;
 };
+
+static struct row *find_row(struct errors_section *section, const struct call *call)
+{
+    section->key.size = 0;
+    buffer__printf(&section->key, "%s\n%s\n%s", call->probe->name, buffer__string(&section->status),
+                   buffer__string(&section->site));
+    return name_table__get(&section->by_key, buffer__string(&section->key));
+}
 
 static void leave(struct observer *observer, const struct call *call)
 {
     struct errors_section *section = (void *)observer;
     if (!call->is_shown || !call->failed)
         return;
-    struct buffer *key = &section->key;
-    key->size = 0;
-    buffer__printf(key, "%s\n", call->probe->name);
-    size_t status_at = key->size;
-    call_text__add_failure(key, call);
-    struct row *row = name_table__get(&section->by_key, buffer__string(key));
+    const struct code_frame *site = call__site(call);
+    section->status.size = section->site.size = 0;
+    call_text__add_failure(&section->status, call);
+    if (site) {
+        buffer__text(&section->site, "at ");
+        code_frame__describe(site, &section->site);
+    }
+    struct row *row = find_row(section, call);
     if (!row && section->rows.count >= MAX_ROWS) {
-        key->size = status_at;
-        buffer__text(key, "(others)");
-        row = name_table__get(&section->by_key, buffer__string(key));
+        section->status.size = section->site.size = 0;
+        buffer__text(&section->status, "(others)");
+        row = find_row(section, call);
     }
     if (!row) {
-        row = xmemdup(&(struct row){xstrdup(key->bytes), 0, call->start_ns}, sizeof(*row));
+        row = xmalloc(sizeof(*row));
+        *row = (struct row){.key = xstrdup(section->key.bytes),
+                            .name = xstrdup(call->probe->name),
+                            .status = xstrdup(section->status.bytes),
+                            .site = xstrdup(section->site.bytes),
+                            .first_ns = call->start_ns};
         name_table__put(&section->by_key, row->key, row);
         vec_push(&section->rows, row);
     }
@@ -53,13 +70,14 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
     grid__column(&grid, "COUNT", false);
     grid__column(&grid, "STATUS", true);
     grid__column(&grid, "FIRST AT", false);
+    grid__column(&grid, "", true);
     vec_each (each, &section->rows) {
         const struct row *row = *each;
-        const char *status = strrchr(row->key, '\n') + 1;
-        grid__cellf(&grid, "%.*s", (int)(status - 1 - row->key), row->key);
+        grid__cell(&grid, row->name);
         grid__cell(&grid, units__grouped(row->count).text);
-        grid__cell(&grid, status);
+        grid__cell(&grid, row->status);
         grid__cellf(&grid, "%.6f", (double)row->first_ns / NS_PER_S);
+        grid__cell(&grid, row->site);
     }
     grid__print(&grid, &section->settings.writer->buffer, section->settings.uses_colour);
 }
@@ -70,10 +88,15 @@ static void release(struct observer *observer)
     name_table__free(&section->by_key, NULL);
     vec_each (row, &section->rows) {
         free((*row)->key);
+        free((*row)->name);
+        free((*row)->status);
+        free((*row)->site);
         free(*row);
     }
     vec_free(&section->rows);
     buffer__free(&section->key);
+    buffer__free(&section->status);
+    buffer__free(&section->site);
     free(section);
 }
 

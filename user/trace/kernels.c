@@ -169,7 +169,7 @@ static const struct kernel *find_unnamed(struct kernels *kernels, uint64_t addre
     if (!handle)
         return intern(kernels->names, "(unknown)", false);
     if (!handle->kernel) {
-        char *name = xasprintf("kernel#%s", units__plain(++kernels->names->unnamed).text);
+        char *name = xasprintf("unnamed#%s", units__plain(++kernels->names->unnamed).text);
         handle->kernel = intern(kernels->names, name, false);
         free(name);
     }

@@ -147,6 +147,9 @@ static void submit(struct open_work *open, struct queue *queue, struct list *rec
         else
             lists__run(lists, handles.items[i], queue, open->call->id, &open->work.submitted);
     }
+    if (owns_operation(open))
+        open->work.operation->has_parts =
+            open->work.submitted.held.count && !open->work.submitted.is_partial;
 }
 
 static void record(struct open_work *open, struct list *list, const struct queue_entry *entry)

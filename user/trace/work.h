@@ -22,7 +22,7 @@ enum work_kind {
 /* One for each name, whatever the process. It lasts until the audience is freed. */
 struct kernel {
     bool is_named;
-    char name[]; /* demangled, or "kernel#3"; from the target */
+    char name[]; /* demangled, or "unnamed#3"; from the target */
 };
 
 enum memory_kind {
@@ -57,7 +57,7 @@ struct operation {
     bool has_flops;
     uint64_t flops;
     uint64_t shape;        /* equal for solver calls with equal sizes */
-    bool has_parts;        /* launches or copies were seen inside this solver call */
+    bool has_parts;        /* the work inside this solver call or submit was seen */
     bool is_queue_assumed; /* nothing showed which queue this solver call uses */
 
     unsigned references;
