@@ -84,7 +84,7 @@ static void own_up(struct relay *relay)
     char *text = xasprintf("an output fell behind and lost %s calls; the recording has them",
                            units__grouped(relay->loss.calls).text);
     record__begin(&note, RECORD_NOTE, relay->loss.header.time_ns, 0);
-    record__add_text(&note, TAG_KIND, "info");
+    record__add_text(&note, TAG_KIND, "behind");
     record__add_text(&note, TAG_TEXT, text);
     buffer__add(&relay->taken, note.bytes, note.size);
     buffer__add(&relay->taken, &relay->loss, sizeof(relay->loss));

@@ -11,7 +11,7 @@ struct diagnostics {
     const writer_list *writers;
     bool is_replay;
     uint64_t notes_on_processes, windows;
-    bool is_merged;
+    bool is_merged, fell_behind;
     struct table said; /* in a merge, by the hash of the text */
 };
 
@@ -30,6 +30,7 @@ static void note(struct observer *observer, const struct trace_note *note)
 {
     struct diagnostics *diagnostics = (void *)observer;
     diagnostics->windows += !strcmp(note->kind, "window");
+    diagnostics->fell_behind |= !strcmp(note->kind, "behind");
     if (diagnostics->is_replay &&
         (!strcmp(note->kind, "attached") || !strcmp(note->kind, "counters")))
         return;
@@ -68,7 +69,9 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
                    plural(totals->calls), units__grouped(totals->lost_calls).text);
     if (totals->lost_exits)
         buffer__printf(&line, ", %s with a lost return", units__grouped(totals->lost_exits).text);
-    if (totals->lost_calls || totals->lost_exits)
+    if (diagnostics->fell_behind)
+        buffer__text(&line, " (an output fell behind: gputrace report shows the recording)");
+    else if (totals->lost_calls || totals->lost_exits)
         buffer__text(&line, " (the ring was full: raise --ring-size, or trace less with -x)");
     if (totals->filtered_calls)
         buffer__printf(&line, ", %s filtered out", units__grouped(totals->filtered_calls).text);

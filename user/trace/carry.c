@@ -6,9 +6,8 @@
 #define MAX_NOTE_BYTES ((size_t)64 << 10)
 /* Of one process. A program that makes handles without end would otherwise fill every part. */
 #define MAX_SETUP_BYTES ((size_t)4 << 20)
-#define SETUP_ROLES                                                                          \
-    (1U << API_ROLE_NAME_KERNEL | 1U << API_ROLE_CREATE_QUEUE | 1U << API_ROLE_CREATE_LIST | \
-     1U << API_ROLE_BIND_QUEUE)
+#define SETUP_ROLES \
+    (1U << API_ROLE_NAME_KERNEL | 1U << API_ROLE_CREATE_QUEUE | 1U << API_ROLE_BIND_QUEUE)
 
 struct carried_process {
     struct buffer symbols, setup_calls;
