@@ -17,7 +17,10 @@
 #define GT_MAX_EXIT_READS 6
 #define GT_MAX_READ_BYTES 2048   /* of one read */
 #define GT_MAX_RECORD_BYTES 4096 /* a read that would start past this is GT_READ_NO_ROOM */
-#define GT_MAX_COUNTERS 8
+#define GT_MAX_COUNTERS 12       /* as a user counts them; one can take several slots */
+#define GT_MAX_EVENT_SLOTS 24
+#define GT_MAX_TASK_SLOTS 8
+#define GT_MAX_REPLACED_RETURNS 8
 
 enum gt_length {
     GT_LENGTH_FIXED,  /* max_bytes */
@@ -49,6 +52,8 @@ enum gt_returns {
 struct gt_plan {
     char function[48]; /* only for people who dump the map */
     enum gt_returns returns;
+    __u8 is_off;       /* its links are closing */
+    __u8 is_uncounted; /* it is hidden, so a dropped entry is a gap but no lost call */
     __u8 word_count;
     __u8 entry_read_count;
     __u8 exit_read_count;
@@ -56,9 +61,13 @@ struct gt_plan {
     struct gt_read exit_reads[GT_MAX_EXIT_READS];
 };
 
-/* An attach cookie: the probe, which selects the plan, and the process that the link is filtered
- * to, or 0 for a link that every user of the file hits. */
-#define GT_COOKIE(probe, pid) ((__u64)(pid) << 32 | (probe))
+/* An attach cookie: the probe, which selects the plan; the process that the link is filtered to, or
+ * 0 for a link that every user of the file hits; and a generation, which tells a link from the one
+ * that it replaces while both are on. */
+#define GT_COOKIE(probe, generation, pid) \
+    ((__u64)(pid) << 32 | (__u64)((generation)&0xff) << 24 | (probe))
+#define GT_COOKIE_PROBE(cookie) ((__u32)(cookie)&0xffffff)
+#define GT_COOKIE_GENERATION(cookie) ((__u8)((cookie) >> 24))
 
 /* ---- The other maps. Process and thread ids are as the tracer's PID namespace sees them. ---- */
 
@@ -91,11 +100,28 @@ struct gt_frame {
 /* One per CPU. */
 struct gt_losses {
     __u64 calls;     /* entries that were dropped */
+    __u64 no_memory; /* of those, how many because a thread's state could not be allocated */
+    __u64 samples;
     __u64 exits;     /* returns that were dropped */
     __u64 unspilled; /* lost exits and task events that did not fit in the spill queue either */
     __u64 processes; /* children that did not fit in the set of traced processes */
     __u64 denied;    /* calls by processes that the user may not debug */
 };
+
+/* What the kernel keeps for each thread anyway, or can be had from sched_switch. */
+enum gt_task_slot {
+    GT_SLOT_OFF_CPU_NS,
+    GT_SLOT_RUN_DELAY_NS, /* the part of that spent waiting for a CPU */
+    GT_SLOT_IO_WAIT_NS,
+    GT_SLOT_READ_BYTES,
+    GT_SLOT_WRITE_BYTES,
+    GT_SLOT_DISK_READ_BYTES,
+    GT_SLOT_DISK_WRITE_BYTES,
+    GT_SLOT_RESIDENT_PAGES,
+} __attribute__((packed));
+
+/* In a slot that this kernel cannot fill. */
+#define GT_SLOT_UNKNOWN (~0ULL)
 
 /* Set once, before loading. */
 struct gt_config {
@@ -103,7 +129,11 @@ struct gt_config {
     __u32 pid_namespace; /* the tracer's, by inode number */
     __u32 tracer_pid;
     __u32 cpu_count;
-    __u32 counter_count;
+    /* Entries and exits carry the thread's total for each perf event, then for each task slot. */
+    __u32 event_slot_count, task_slot_count;
+    enum gt_task_slot task_slots[GT_MAX_TASK_SLOTS];
+    __u8 takes_stacks;
+    __u8 takes_samples;
     __u32 owner_uid, owner_gid;
     __u8 owner_only; /* trace only what owner_uid could debug */
     __u8 trace_everyone;
@@ -118,6 +148,8 @@ enum gt_record_kind {
     GT_RECORD_LOST_EXIT = 3,
     GT_RECORD_LOSS = 4,
     GT_RECORD_TASK = 5,
+    GT_RECORD_RAW_STACK = 6,
+    GT_RECORD_SAMPLE = 7,
     /* From here up, the loader writes them: see record/records.h. */
     GT_RECORD_FIRST_OF_LOADER = 64,
 };
@@ -138,6 +170,8 @@ enum gt_entry_flag {
     GT_ENTRY_OTHER_STACK = 2,    /* not on the thread's own stack: a user-level thread, say */
     GT_ENTRY_CHAINED = 4,        /* reached by a tail call from a GT_RETURNS_KERNEL function */
     GT_ENTRY_NO_STACK_WORDS = 8, /* the stack arguments could not be read */
+    /* The loader found the call in progress, so this has no words, reads, totals or true time. */
+    GT_ENTRY_BEFORE_ATTACH = 16,
 };
 
 /* Followed by the thread's counter totals, the words, and a gt_read_result per entry read. */
@@ -178,6 +212,38 @@ struct gt_read_result {
 struct gt_loss {
     struct gt_header header;
     __u64 calls;
+};
+
+struct gt_registers {
+    __u64 pc, stack_pointer, frame_pointer;
+    __u64 link; /* arm64 only */
+};
+
+/* Precedes its entry, and is followed by a copy of the stack. The loader unwinds it, and only the
+ * return addresses go on. */
+struct gt_raw_stack {
+    struct gt_header header;
+    __u64 sequence;
+    __u64 stack_bytes;
+    struct gt_registers registers;
+    /* Of the enclosing calls that have a kernel return probe, innermost first. */
+    struct gt_replaced_return {
+        __u64 stack_pointer, return_address;
+    } replaced[GT_MAX_REPLACED_RETURNS];
+};
+
+#define GT_SAMPLE_IN_KERNEL 1 /* a flag; the address is then where the thread entered the kernel \
+                               */
+
+struct gt_sample {
+    struct gt_header header;
+    __u64 address;
+};
+
+/* What the task iterator writes for each thread of a traced process. */
+struct gt_thread_registers {
+    __u32 pid, tid;
+    struct gt_registers registers;
 };
 
 enum gt_task_event {

@@ -42,6 +42,11 @@ static __always_inline __u64 thread_pointer(const struct task_struct *task)
     return task->thread.fsbase;
 }
 
+static __always_inline struct gt_registers unwind_registers(const struct pt_regs *regs)
+{
+    return (struct gt_registers){regs->ip, regs->sp, regs->bp};
+}
+
 #else
 
 #define RETURN_SLOT_BYTES 0
@@ -74,4 +79,17 @@ static __always_inline __u64 thread_pointer(const struct task_struct *task)
     return task->thread.uw.tp_value;
 }
 
+static __always_inline struct gt_registers unwind_registers(const struct pt_regs *regs)
+{
+    return (struct gt_registers){regs->pc, regs->sp, regs->regs[29], regs->regs[30]};
+}
+
 #endif
+
+/* As they were when the task last entered the kernel. */
+static __always_inline struct gt_registers user_registers(struct task_struct *task)
+{
+    struct pt_regs regs;
+    bpf_probe_read_kernel(&regs, sizeof(regs), (void *)bpf_task_pt_regs(task));
+    return unwind_registers(&regs);
+}

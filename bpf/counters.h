@@ -4,37 +4,95 @@
 
 #include "state.h"
 
+#define EACH_EVENT(i) \
+    for (__u32 i = 0; i < GT_MAX_EVENT_SLOTS && i < gputrace_config.event_slot_count; i++)
+
 static __always_inline bool read_cpu_counters(__u64 *values)
 {
     __u32 cpu = bpf_get_smp_processor_id();
-    bool all_read = true;
-    for (__u32 i = 0; i < GT_MAX_COUNTERS && i < gputrace_config.counter_count; i++) {
-        /* Some kernels refuse bpf_perf_event_read_value here. The events are pinned, so they
-         * either count all the time or fail to read. */
+    __u64 signs = 0;
+    EACH_EVENT (i) {
+        /* Some kernels refuse bpf_perf_event_read_value here. So an event is either pinned, and
+         * counts all the time or fails to read; or it has a clock in its group, in another slot. */
         values[i] = bpf_perf_event_read(&gputrace_events, i * gputrace_config.cpu_count + cpu);
-        all_read &= values[i] < (__u64)-4095;
+        signs |= values[i];
     }
-    return all_read;
+    return (__s64)signs >= 0;
 }
 
-static __always_inline void counters_switch_out(struct thread *thread, const __u64 *now, bool valid)
+/* Switches in and out must alternate. Some kernels leave a few unreported, and a base from another
+ * CPU would make any number at all. */
+static __always_inline void counters_switch_out(struct task_struct *task, struct thread *thread,
+                                                const __u64 *now, __u64 now_ns, bool valid)
 {
     thread->switches++;
-    if (!valid)
+    if (!valid || thread->is_switched_out)
         thread->has_counter_base = false;
-    for (__u32 i = 0; i < GT_MAX_COUNTERS && i < gputrace_config.counter_count; i++)
+    thread->is_switched_out = true;
+    thread->switched_out_ns = now_ns;
+    thread->waits_for_io = BPF_CORE_READ_BITFIELD(task, in_iowait);
+    EACH_EVENT (i)
         thread->counter_sums[i] += now[i] - thread->counter_bases[i];
 }
 
-static __always_inline void counters_switch_in(struct thread *thread, const __u64 *now, bool valid)
+static __always_inline void counters_switch_in(struct thread *thread, const __u64 *now,
+                                               __u64 now_ns, bool valid)
 {
-    if (!valid)
+    if (!valid || !thread->is_switched_out)
         thread->has_counter_base = false;
-    for (__u32 i = 0; i < GT_MAX_COUNTERS && i < gputrace_config.counter_count; i++)
+    thread->is_switched_out = false;
+    thread->off_cpu_ns += now_ns - thread->switched_out_ns;
+    if (thread->waits_for_io)
+        thread->io_wait_ns += now_ns - thread->switched_out_ns;
+    EACH_EVENT (i)
         thread->counter_bases[i] = now[i];
 }
 
+/* Each CPU holds back a few pages of its changes, so this is approximate. */
+static __always_inline __u64 resident_pages(struct task_struct *task)
+{
+    struct mm_struct *mm = task->mm;
+    struct mm_struct___atomic_rss *older = (void *)mm;
+    __s64 pages;
+    if (bpf_core_field_exists(mm->rss_stat))
+        pages = BPF_CORE_READ(mm, rss_stat[MM_FILEPAGES].count) +
+                BPF_CORE_READ(mm, rss_stat[MM_ANONPAGES].count) +
+                BPF_CORE_READ(mm, rss_stat[MM_SHMEMPAGES].count);
+    else
+        pages = BPF_CORE_READ(older, rss_stat.count[MM_FILEPAGES].counter) +
+                BPF_CORE_READ(older, rss_stat.count[MM_ANONPAGES].counter) +
+                BPF_CORE_READ(older, rss_stat.count[MM_SHMEMPAGES].counter);
+    return pages > 0 ? pages : 0;
+}
+
+#define IF_CONFIGURED(field) (bpf_core_field_exists(field) ? (field) : GT_SLOT_UNKNOWN)
+
+static __always_inline __u64 read_task_slot(struct task_struct *task,
+                                            const volatile struct thread *thread,
+                                            enum gt_task_slot slot)
+{
+    switch (slot) {
+    case GT_SLOT_OFF_CPU_NS:
+        return thread->off_cpu_ns;
+    case GT_SLOT_RUN_DELAY_NS:
+        return IF_CONFIGURED(task->sched_info.run_delay);
+    case GT_SLOT_IO_WAIT_NS:
+        return thread->io_wait_ns;
+    case GT_SLOT_READ_BYTES:
+        return IF_CONFIGURED(task->ioac.rchar);
+    case GT_SLOT_WRITE_BYTES:
+        return IF_CONFIGURED(task->ioac.wchar);
+    case GT_SLOT_DISK_READ_BYTES:
+        return IF_CONFIGURED(task->ioac.read_bytes);
+    case GT_SLOT_DISK_WRITE_BYTES:
+        return IF_CONFIGURED(task->ioac.write_bytes);
+    default:
+        return resident_pages(task);
+    }
+}
+
 struct counter_snapshot {
+    struct task_struct *task;
     struct thread *thread;
     __u64 *totals;
     __u16 epoch;
@@ -48,29 +106,35 @@ static long try_snapshot(__u32 attempt, struct counter_snapshot *snapshot)
     __u32 switches = thread->switches;
     if (!read_cpu_counters(totals))
         return 1;
-    if (!thread->has_counter_base) {
-        counters_switch_in(snapshot->thread, totals, true);
+    if (!thread->has_counter_base || thread->is_switched_out) {
+        EACH_EVENT (i)
+            thread->counter_bases[i] = totals[i];
         thread->counter_epoch = thread->counter_epoch % 0xffffU + 1;
+        thread->is_switched_out = false;
         thread->has_counter_base = thread->switches == switches;
     }
-    for (__u32 i = 0; i < GT_MAX_COUNTERS && i < gputrace_config.counter_count; i++)
+    EACH_EVENT (i)
         totals[i] += thread->counter_sums[i] - thread->counter_bases[i];
+    totals += gputrace_config.event_slot_count;
+    for (__u32 i = 0; i < GT_MAX_TASK_SLOTS && i < gputrace_config.task_slot_count; i++)
+        totals[i] = read_task_slot(snapshot->task, thread, gputrace_config.task_slots[i]);
     if (thread->switches != switches)
         return 0;
     snapshot->epoch = thread->counter_epoch;
     return 1;
 }
 
-/* Writes the thread's totals and returns their epoch, or 0 if they are unknown. */
-static __always_inline __u16 counters_snapshot(struct thread *thread, __u64 *totals)
-{
-    struct counter_snapshot snapshot = {.thread = thread, .totals = totals};
-    if (gputrace_config.counter_count)
-        bpf_loop(4, try_snapshot, &snapshot, 0);
-    return snapshot.epoch;
-}
-
 static __always_inline __u32 counter_bytes(void)
 {
-    return gputrace_config.counter_count * sizeof(__u64);
+    return (gputrace_config.event_slot_count + gputrace_config.task_slot_count) * sizeof(__u64);
+}
+
+/* Writes the thread's totals and returns their epoch, or 0 if they are unknown. */
+static __always_inline __u16 counters_snapshot(struct task_struct *task, struct thread *thread,
+                                               __u64 *totals)
+{
+    struct counter_snapshot snapshot = {.task = task, .thread = thread, .totals = totals};
+    if (counter_bytes())
+        bpf_loop(4, try_snapshot, &snapshot, 0);
+    return snapshot.epoch;
 }

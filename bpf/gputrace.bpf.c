@@ -1,6 +1,7 @@
 /* The programs. Uprobes run the plan that their cookie selects; tracepoints keep the set of traced
  * processes and each thread's counters. Loops are bpf_loop callbacks, so that the verifier walks
  * each body once. */
+#include "callers.h"
 #include "counters.h"
 #include "reads.h"
 #include "ring.h"
@@ -10,8 +11,9 @@
 /* The kernel lends its tracing helpers only to programs that declare a GPL-compatible licence. */
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
-static __always_inline const struct gt_plan *plan_of(__u32 probe)
+static __always_inline const struct gt_plan *plan_of(__u64 cookie)
 {
+    __u32 probe = GT_COOKIE_PROBE(cookie);
     return bpf_map_lookup_elem(&gputrace_plans, &probe);
 }
 
@@ -107,7 +109,7 @@ int gputrace_enter(struct pt_regs *regs)
     __u64 cookie = bpf_get_attach_cookie(regs);
     struct task_struct *task = bpf_get_current_task_btf();
     struct thread *thread = traced_thread(task, cookie, true);
-    if (!thread)
+    if (!thread || is_repeated_hit(thread, cookie, regs))
         return 0;
     if (!owner_may_debug(task)) {
         COUNT_LOSS(denied);
@@ -117,7 +119,8 @@ int gputrace_enter(struct pt_regs *regs)
     struct scratch *scratch = reading.scratch;
     const struct gt_plan *plan = reading.plan;
     if (!scratch || !plan) {
-        lose_call(thread);
+        lose_call(thread, true);
+        COUNT_LOSS(no_memory);
         return 0;
     }
     if (!thread->is_announced)
@@ -126,20 +129,27 @@ int gputrace_enter(struct pt_regs *regs)
 
     struct entering call = {.thread = thread};
     locate_entry(regs, task, &call);
+    if (gputrace_paused || plan->is_off) {
+        forget_frame(thread, plan, &call, false);
+        return 0;
+    }
     bool has_exit = false, is_sent = false;
     if (ring_admits_entry(thread)) {
         reading = (struct reading){scratch, plan};
-        draft_entry(regs, &call, &reading, cookie);
+        draft_entry(regs, &call, &reading, GT_COOKIE_PROBE(cookie));
+        if (gputrace_config.takes_stacks)
+            send_stack(regs, &call);
         has_exit = keep_frame(task, thread, plan, &scratch->frame);
         scratch->header.flags |= has_exit ? 0 : GT_ENTRY_NO_EXIT;
         /* Last, so that the call is not charged for the work above. */
         scratch->header.time_ns = bpf_ktime_get_ns();
-        scratch->header.counter_epoch = counters_snapshot(thread, (__u64 *)(&scratch->entry + 1));
+        scratch->header.counter_epoch =
+            counters_snapshot(task, thread, (__u64 *)(&scratch->entry + 1));
         is_sent = send_draft(thread, scratch);
     }
     if (!is_sent) {
         forget_frame(thread, plan, &call, has_exit);
-        lose_call(thread);
+        lose_call(thread, !plan->is_uncounted);
     }
     if (call.is_own_stack && has_exit)
         push_mark(&call, program_counter(regs));
@@ -166,24 +176,22 @@ int gputrace_pagein(struct pt_regs *regs)
 }
 
 /* For the call whose frame is in the scratch space. */
-static __always_inline void send_exit(struct pt_regs *regs, struct thread *thread,
-                                      struct scratch *scratch)
+static __always_inline void send_exit(struct pt_regs *regs, struct task_struct *task,
+                                      struct thread *thread, struct scratch *scratch)
 {
-    pop_returned_mark(thread, scratch->frame.stack_pointer);
-    if (!scratch->frame.sequence)
-        return;
-    __u16 epoch = counters_snapshot(thread, (__u64 *)(&scratch->exit + 1));
+    __u16 epoch = counters_snapshot(task, thread, (__u64 *)(&scratch->exit + 1));
     scratch->exit = (struct gt_exit){
         .header = {.kind = GT_RECORD_EXIT, .counter_epoch = epoch, .time_ns = bpf_ktime_get_ns()},
         .sequence = scratch->frame.sequence,
         .value = returned_value(regs),
     };
     scratch->size = sizeof(struct gt_exit) + counter_bytes();
+    pop_returned_mark(thread, scratch->frame.stack_pointer);
     const struct gt_plan *plan = plan_of(scratch->frame.probe);
-    if (plan) {
-        struct reading reading = {scratch, plan};
-        bpf_loop(plan->exit_read_count, run_exit_read, &reading, 0);
-    }
+    if (!scratch->frame.sequence || !plan || plan->is_off)
+        return;
+    struct reading reading = {scratch, plan};
+    bpf_loop(plan->exit_read_count, run_exit_read, &reading, 0);
     if (!send_draft(thread, scratch))
         lose_exit(thread, scratch->frame.sequence);
 }
@@ -199,10 +207,11 @@ int gputrace_return(struct pt_regs *regs)
     if (gputrace_stopped || !thread || !scratch ||
         !link_serves(cookie, thread->pid, thread->has_own_links))
         return 0;
-    struct returning call = {thread, scratch, regs->sp - RETURN_SLOT_BYTES, cookie};
+    struct returning call = {thread, scratch, regs->sp - RETURN_SLOT_BYTES,
+                             GT_COOKIE_PROBE(cookie)};
     bpf_loop(thread->frame_count, take_frame, &call, 0);
     if (call.found)
-        send_exit(regs, thread, scratch);
+        send_exit(regs, task, thread, scratch);
     return 0;
 }
 
@@ -230,7 +239,7 @@ int gputrace_ret(struct pt_regs *regs)
         lose_exit(thread, frame->sequence);
     bpf_map_delete_elem(&gputrace_frames, &key);
     if (scratch)
-        send_exit(regs, thread, scratch);
+        send_exit(regs, task, thread, scratch);
     return 0;
 }
 
@@ -244,12 +253,44 @@ int gputrace_switch(__u64 *arguments)
         if (!coming)
             return 0;
     }
-    __u64 now[GT_MAX_COUNTERS] = {};
+    __u64 now[GT_MAX_EVENT_SLOTS] = {}, now_ns = bpf_ktime_get_ns();
     bool valid = read_cpu_counters(now);
     if (leaving)
-        counters_switch_out(leaving, now, valid);
+        counters_switch_out((void *)arguments[1], leaving, now, now_ns, valid);
     if (coming)
-        counters_switch_in(coming, now, valid);
+        counters_switch_in(coming, now, now_ns, valid);
+    return 0;
+}
+
+/* A sampling event overflowed. The context starts with the interrupted registers. */
+SEC("perf_event")
+int gputrace_sample(struct pt_regs *regs)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u32 pid = visible_pid(task);
+    if (gputrace_stopped || gputrace_paused || !bpf_map_lookup_elem(&gputrace_traced, &pid) ||
+        !owner_may_debug(task))
+        return 0;
+    struct gt_sample sample = {.address = user_registers(task).pc};
+    set_header(&sample.header, GT_RECORD_SAMPLE, sizeof(sample), pid, visible_tid(task));
+    sample.header.flags = (__s64)program_counter(regs) < 0 ? GT_SAMPLE_IN_KERNEL : 0;
+    if (ring_fill() > gputrace_config.ring_bytes / 2 || !ring_put(&sample, sizeof(sample)))
+        COUNT_LOSS(samples);
+    return 0;
+}
+
+/* /proc gives a blocked thread's pc and stack pointer, but unwinding also needs these. */
+SEC("iter/task")
+int gputrace_regs(struct bpf_iter__task *step)
+{
+    struct task_struct *task = step->task;
+    if (!task)
+        return 0;
+    struct gt_thread_registers thread = {visible_pid(task), visible_tid(task)};
+    if (!bpf_map_lookup_elem(&gputrace_traced, &thread.pid))
+        return 0;
+    thread.registers = user_registers(task);
+    bpf_seq_write(step->meta->seq, &thread, sizeof(thread));
     return 0;
 }
 
@@ -278,7 +319,7 @@ int gputrace_exec(__u64 *arguments)
     if ((int)arguments[1] != task->pid)
         process->leader_changes++;
     struct thread *thread = bpf_task_storage_get(&gputrace_thread, task, 0, 0);
-    if (thread && thread->lost_calls)
+    if (thread && thread->is_losing)
         emit_thread_loss(thread);
     bpf_task_storage_delete(&gputrace_thread, task);
     emit_task_event(task, GT_TASK_EXEC, pid, pid, 0);
@@ -291,7 +332,7 @@ int gputrace_exit(__u64 *arguments)
     struct task_struct *task = (void *)arguments[0];
     struct thread *thread = bpf_task_storage_get(&gputrace_thread, task, 0, 0);
     if (thread && !gputrace_stopped) {
-        if (thread->lost_calls)
+        if (thread->is_losing)
             emit_thread_loss(thread);
         if (!(task->flags & PF_SIGNALED))
             emit_task_event(task, GT_TASK_THREAD_EXIT, thread->pid, thread->tid, 0);

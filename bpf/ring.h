@@ -52,8 +52,10 @@ static __noinline void emit_thread_loss(struct thread *thread)
     set_header(&record.header, GT_RECORD_LOSS, sizeof(record.loss), thread->pid, thread->tid);
     record.header.time_ns = thread->lost_since_ns;
     record.loss.calls = thread->lost_calls;
-    if (ring_put(&record, sizeof(record.loss)))
+    if (ring_put(&record, sizeof(record.loss))) {
         thread->lost_calls = 0;
+        thread->is_losing = false;
+    }
 }
 
 static __noinline void lose_exit(struct thread *thread, __u64 sequence)
@@ -66,11 +68,14 @@ static __noinline void lose_exit(struct thread *thread, __u64 sequence)
     spill(&record);
 }
 
-static __always_inline void lose_call(struct thread *thread)
+static __always_inline void lose_call(struct thread *thread, bool counts)
 {
-    if (!thread->lost_calls++)
+    if (!thread->is_losing)
         thread->lost_since_ns = bpf_ktime_get_ns();
-    COUNT_LOSS(calls);
+    thread->is_losing = true;
+    thread->lost_calls += counts;
+    if (counts)
+        COUNT_LOSS(calls);
 }
 
 /* The last quarter of the ring is kept for returns and task events, so that a call that was shown
@@ -79,9 +84,9 @@ static __always_inline void lose_call(struct thread *thread)
 static __always_inline bool ring_admits_entry(struct thread *thread)
 {
     __u64 quarter = gputrace_config.ring_bytes / 4;
-    if (ring_fill() > (thread->lost_calls ? 2 : 3) * quarter)
+    if (ring_fill() > (thread->is_losing ? 2 : 3) * quarter)
         return false;
-    if (thread->lost_calls)
+    if (thread->is_losing)
         emit_thread_loss(thread);
-    return !thread->lost_calls;
+    return !thread->is_losing;
 }

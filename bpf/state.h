@@ -26,15 +26,20 @@ struct thread {
     __u32 pid, tid;
     bool has_own_links;
     bool is_announced;
+    bool is_losing;
     bool stack_grows;
     bool has_counter_base;
+    bool is_switched_out, waits_for_io;
+    __u8 last_generation;
     __u16 counter_epoch;
     __u32 switches;
     __u32 frame_count, mark_count;
     __u64 last_sequence;
     __u64 stack_low, stack_high;
     __u64 lost_calls, lost_since_ns;
-    __u64 counter_sums[GT_MAX_COUNTERS], counter_bases[GT_MAX_COUNTERS];
+    __u64 last_hit; /* with last_generation: see is_repeated_hit */
+    __u64 switched_out_ns, off_cpu_ns, io_wait_ns;
+    __u64 counter_sums[GT_MAX_EVENT_SLOTS], counter_bases[GT_MAX_EVENT_SLOTS];
     struct stack_mark marks[MAX_MARKS];
     struct gt_frame frames[MAX_FRAMES]; /* of the calls with a kernel return probe */
 };
@@ -55,6 +60,7 @@ struct scratch {
 const volatile struct gt_config gputrace_config = {};
 
 bool gputrace_stopped;
+bool gputrace_paused; /* calls that are open still end */
 __u64 gputrace_threads_seen;
 __u64 gputrace_spills; /* lets the loader notice a spill without a system call */
 __u64 gputrace_found_inode;
@@ -142,7 +148,18 @@ struct {
 /* Hides a value's history from the compiler, so that a bounds check on it reaches the verifier. */
 #define OPAQUE(value) asm volatile("" : "+r"(value))
 
+/* Allocating from a probe cannot wait for a lock, so it fails now and then. */
+#define ALLOCATION_ATTEMPTS 6
+
+static __always_inline void *storage_of(void *map, struct task_struct *task)
+{
+    void *storage = NULL;
+    for (int i = 0; i < ALLOCATION_ATTEMPTS && !storage; i++)
+        storage = bpf_task_storage_get(map, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    return storage;
+}
+
 static __always_inline struct scratch *scratch_of(struct task_struct *task)
 {
-    return bpf_task_storage_get(&gputrace_draft, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    return storage_of(&gputrace_draft, task);
 }

@@ -1,7 +1,7 @@
 /* Which tasks are traced, and under which ids. */
 #pragma once
 
-#include "state.h"
+#include "arch.h"
 
 struct pid_search {
     struct upid *numbers;
@@ -85,6 +85,19 @@ static __always_inline bool link_serves(__u64 cookie, __u32 pid, bool has_own_li
     return link_pid ? link_pid == pid : !has_own_links;
 }
 
+/* While a link and its replacement are both on, the newer runs first and the older must yield. */
+static __always_inline bool is_repeated_hit(struct thread *thread, __u64 cookie,
+                                            const struct pt_regs *regs)
+{
+    __u64 hit = regs->sp << 16 ^ program_counter(regs);
+    __u8 generation = GT_COOKIE_GENERATION(cookie);
+    if (hit == thread->last_hit && (__s8)(thread->last_generation - generation) > 0)
+        return true;
+    thread->last_hit = hit;
+    thread->last_generation = generation;
+    return false;
+}
+
 /* The task's state, made on its first hit. NULL if this hit is not to be traced, or if there was
  * no memory, which for an entry counts as a lost call. */
 static __always_inline struct thread *traced_thread(struct task_struct *task, __u64 cookie,
@@ -103,10 +116,12 @@ static __always_inline struct thread *traced_thread(struct task_struct *task, __
         process = add_process(pid, 0);
     if (!process || !link_serves(cookie, pid, process->has_own_links))
         return NULL;
-    thread = bpf_task_storage_get(&gputrace_thread, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    thread = storage_of(&gputrace_thread, task);
     if (!thread) {
-        if (is_entry)
+        if (is_entry) {
             COUNT_LOSS(calls);
+            COUNT_LOSS(no_memory);
+        }
         return NULL;
     }
     thread->pid = pid;

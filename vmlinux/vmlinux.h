@@ -10,6 +10,9 @@
 #define VM_GROWSDOWN 0x100
 #define MAX_URETPROBE_DEPTH 64
 #define MAX_PID_NS_LEVEL 32
+#define MM_FILEPAGES 0
+#define MM_ANONPAGES 1
+#define MM_SHMEMPAGES 3
 #define DUMPABLE_MASK 3
 #define DUMPABLE_BY_OWNER 1
 
@@ -72,9 +75,24 @@ struct uprobe_task {
     unsigned int depth;
 };
 
+struct percpu_counter {
+    __s64 count;
+};
+
 struct mm_struct {
     unsigned long flags;
+    struct percpu_counter rss_stat[4];
     struct uprobes_state uprobes_state;
+};
+
+struct mm_rss_stat {
+    struct {
+        __s64 counter;
+    } count[4];
+};
+
+struct mm_struct___atomic_rss {
+    struct mm_rss_stat rss_stat;
 };
 
 typedef struct {
@@ -116,7 +134,18 @@ struct thread_struct {
 #endif
 };
 
+struct sched_info {
+    unsigned long long run_delay;
+};
+
+struct task_io_accounting {
+    __u64 rchar, wchar, read_bytes, write_bytes;
+};
+
 struct task_struct {
+    unsigned int in_iowait : 1;
+    struct sched_info sched_info;
+    struct task_io_accounting ioac;
     unsigned int flags;
     int pid, tgid;
     char comm[16];
@@ -128,6 +157,15 @@ struct task_struct {
     struct uprobe_task *utask;
     struct task_exec_state *exec_state;
     struct thread_struct thread;
+};
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
 };
 
 #pragma clang attribute pop

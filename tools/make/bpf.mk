@@ -22,3 +22,5 @@ $(BUILD)/generated/hold.so: user/agent/hold.c user/agent/hold_protocol.h
 $(BUILD)/user/capture/programs.o: $(BUILD)/generated/gputrace.skel.h
 $(BUILD)/user/capture/embedded.o: $(BUILD)/generated/hold.so
 INCLUDES += -DEMBEDDED_FOLDER='"$(BUILD)/generated"'
+
+LIBRARIES := -lpfm $(LIBRARIES)

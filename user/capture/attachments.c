@@ -18,7 +18,7 @@ static int link_program(struct session *session, struct attachment *attachment,
     for (size_t i = 0; i < count; i++) {
         const struct probe_site *site = &attachment->set->sites[program].items[i];
         offsets[i] = site->offset;
-        cookies[i] = GT_COOKIE(site->probe, attachment->pid);
+        cookies[i] = GT_COOKIE(site->probe, attachment->generation, attachment->pid);
     }
     /* By descriptor, since the file's name may be gone, or be another file's by now. */
     char path[64];
@@ -65,6 +65,9 @@ static int link_all(struct session *session, struct attachment *attachment, stru
                      filter, name);
         filter = 0;
     }
+    struct gt_process process = {0};
+    programs__get_process(session->programs, attachment->pid, &process);
+    attachment->generation = session->relinks + process.leader_changes;
     offset_list refused = {0};
     int result = 0;
     for (int program = 0; program < PROBE_PROGRAMS && !result; program++)
@@ -105,7 +108,7 @@ static bool must_avoid_kernel_returns(struct attachments *attachments, pid_t pid
 void attachment__describe(const struct attachment *attachment, struct buffer *text)
 {
     const struct probe_set *set = attachment->set;
-    const struct image *image = attachment->image;
+    const struct probed_image *image = attachment->image;
     buffer__printf(text, "%s, %zu function%s", image->name, set->functions, plural(set->functions));
     if (set->left_out)
         buffer__printf(text, " (%zu more with --detail 3)", set->left_out);
@@ -124,7 +127,7 @@ static void announce(struct session *session, const struct attachment *attachmen
     buffer__free(&text);
 }
 
-int attachments__ensure(struct attachments *attachments, struct image *image, pid_t pid,
+int attachments__ensure(struct attachments *attachments, struct probed_image *image, pid_t pid,
                         struct attachment **found, struct error *error)
 {
     vec_each (each, &attachments->all) {
@@ -175,12 +178,52 @@ bool attachment__reached(const struct attachment *attachment, pid_t pid,
 #endif
 }
 
+static void move_links(fd_list *to, fd_list *from)
+{
+    vec_each (link, from)
+        vec_push(to, *link);
+    vec_free(from);
+}
+
+int attachments__relink(struct attachments *attachments, struct probed_image *image,
+                        fd_list *closing, struct error *error)
+{
+    struct session *session = attachments->session;
+    struct probe_set *old[2] = {image->probe_sets[0], image->probe_sets[1]};
+    int result = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(old); i++) {
+        int made = old[i] ? probe_set__make(&image->probe_sets[i], session, &attachments->registry,
+                                            image, i, error)
+                          : 0;
+        result = result ? result : made;
+    }
+    vec_each (each, &attachments->all) {
+        struct attachment *attachment = *each;
+        if (attachment->image != image)
+            continue;
+        struct attachment fresh = *attachment;
+        fresh.set = attachment->set = image->probe_sets[attachment->set == old[1]];
+        fresh.links = (fd_list){0};
+        int linked = link_all(session, &fresh, error);
+        if (!linked) {
+            move_links(closing, &attachment->links);
+            fresh.live_since_ns = attachment->live_since_ns;
+            *attachment = fresh;
+        }
+        result = result || linked == -ESRCH ? result : linked;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(old); i++) {
+        if (old[i])
+            probe_set__retire(old[i], image->probe_sets, session);
+        probe_set__free(old[i]);
+    }
+    return result;
+}
+
 static void drop_at(struct attachments *attachments, size_t index, fd_list *closing)
 {
     struct attachment *attachment = attachments->all.items[index];
-    vec_each (link, &attachment->links)
-        vec_push(closing, *link);
-    vec_free(&attachment->links);
+    move_links(closing, &attachment->links);
     free(attachment);
     attachments->all.items[index] = attachments->all.items[--attachments->all.count];
 }
@@ -215,5 +258,5 @@ void attachments__free(struct attachments *attachments, fd_list *closing)
     while (attachments->all.count)
         drop_at(attachments, attachments->all.count - 1, closing);
     vec_free(&attachments->all);
-    vec_free(&attachments->registry.libraries);
+    probe_registry__free(&attachments->registry);
 }

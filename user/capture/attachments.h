@@ -5,9 +5,10 @@
 #include "symbols/mappings.h"
 
 struct attachment {
-    struct image *image;
+    struct probed_image *image;
     const struct probe_set *set;
-    pid_t pid; /* 0: unfiltered */
+    pid_t pid;           /* 0: unfiltered */
+    unsigned generation; /* see GT_COOKIE */
     fd_list links;
     uint64_t live_since_ns;
     uint64_t witness; /* the offset of one site that the kernel accepted, or 0 */
@@ -23,7 +24,7 @@ struct attachments {
 
 /* Finds the attachment or makes it. Returns -ESRCH if the process has
  * gone. */
-int attachments__ensure(struct attachments *attachments, struct image *image, pid_t pid,
+int attachments__ensure(struct attachments *attachments, struct probed_image *image, pid_t pid,
                         struct attachment **found, struct error *error);
 /* Whether the file at `path` had probes by then, either unfiltered or for this process. */
 bool attachments__cover(const struct attachments *attachments, const char *path, pid_t pid,
@@ -33,6 +34,11 @@ void attachment__describe(const struct attachment *attachment, struct buffer *te
 /* False only if the mapping's code is seen to lack the breakpoint. */
 bool attachment__reached(const struct attachment *attachment, pid_t pid,
                          const struct mapping *mapping);
+
+/* Makes the image's probes those that the session's filter now chooses, with no gap for any that
+ * stay. Moves the old links to `closing`. */
+int attachments__relink(struct attachments *attachments, struct probed_image *image,
+                        fd_list *closing, struct error *error);
 
 /* These two move the links to `closing`. */
 void attachments__drop_process(struct attachments *attachments, pid_t pid, fd_list *closing);

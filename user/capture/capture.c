@@ -20,12 +20,13 @@
 struct capture {
     struct session session;
     struct name_table matched_globs;
-    struct counter_set default_counters;
-    const struct counter_set *counters;
+    struct function_filter filter;
+    struct counter_plan counters;
     fd_list events;
     struct watcher watcher;
     struct ring *ring;
     struct record_sink sink;
+    struct namer namer;
     bool saw_calls, is_behind;
     uint64_t active_ns, ticked_ns;
     _Atomic uint64_t halted_ns;
@@ -68,11 +69,16 @@ static int check_permission(const struct capture_inputs *inputs, struct error *e
     return result;
 }
 
-static void take_record(void *context, const struct gt_header *record)
+static void pass_on(void *context, const struct gt_header *record)
 {
     struct capture *capture = context;
     capture->saw_calls |= record->kind == GT_RECORD_ENTRY;
     capture->sink.take(capture->sink.context, record);
+}
+
+static void take_record(void *context, const struct gt_header *record)
+{
+    namer__take(&((struct capture *)context)->namer, record);
 }
 
 static void post_start(struct capture *capture)
@@ -86,8 +92,14 @@ static void post_start(struct capture *capture)
     record__add_text(&record, TAG_HOST, system.nodename);
     record__add_text(&record, TAG_KERNEL, system.release);
     record__add_number(&record, TAG_ARGUMENT_REGISTERS, GT_ARGUMENT_REGISTERS);
-    for (size_t i = 0; i < capture->counters->count; i++)
-        record__add_text(&record, TAG_COUNTER, capture->counters->counters[i].name);
+    for (size_t i = 0; i < capture->counters.count; i++)
+        record__add_text(&record, TAG_COUNTER, capture->counters.names[i]);
+    record__add(&record, TAG_LAYOUT, &capture->counters.layout, sizeof(capture->counters.layout));
+    const struct sampling *sampling = &capture->session.settings->sampling;
+    if (sampling->event.name) {
+        record__add_text(&record, TAG_SAMPLED, sampling->event.name);
+        record__add_number(&record, TAG_PERIOD, sampling->period);
+    }
     outbox__post(&capture->session.outbox, &record);
 }
 
@@ -106,22 +118,31 @@ static int load(struct capture *capture, struct error *error)
     struct session *session = &capture->session;
     const struct capture_settings *settings = session->settings;
     raise_file_limit();
-    if (!settings->has_counters)
-        counter_set__choose_default(&capture->default_counters);
-    capture->counters = settings->has_counters ? &settings->counters : &capture->default_counters;
+    struct counter_plan *counters = &capture->counters;
+    int result = counter_plan__make(counters, settings->has_counters ? &settings->counters : NULL,
+                                    settings->resources, error);
+    if (result)
+        return result;
     struct gt_config config = {
         .ring_bytes = settings->ring_bytes,
-        .counter_count = (uint32_t)capture->counters->count,
+        .event_slot_count = counters->event_count,
+        .task_slot_count = counters->task_slot_count,
+        .takes_stacks = settings->stacks,
+        .takes_samples = settings->sampling.event.name != NULL,
         .owner_only = !session->invoker->is_root,
         .owner_uid = session->invoker->uid,
         .owner_gid = session->invoker->gid,
         .trace_everyone = capture_settings__trace_everyone(settings),
         .follow_children = !settings->no_children,
     };
-    int result = programs__load(&session->programs, config, &session->features, error);
+    memcpy(config.task_slots, counters->task_slots, sizeof(config.task_slots));
+    result = programs__load(&session->programs, config, &session->features, error);
     if (!result)
-        result = counter_set__open(capture->counters, programs__map(session->programs, MAP_EVENTS),
-                                   &capture->events, error);
+        result = counter_plan__open(counters, programs__map(session->programs, MAP_EVENTS),
+                                    &capture->events, error);
+    if (!result && config.takes_samples)
+        result = sampling__open(&settings->sampling, programs__sampler(session->programs),
+                                &capture->events, error);
     if (!result)
         result = ring__open(&capture->ring, session->programs, &session->outbox,
                             (struct record_sink){take_record, capture}, error);
@@ -157,6 +178,27 @@ static int prepare_named_files(struct capture *capture, pid_t pid, struct error 
     return 0;
 }
 
+static void keep(void *records, const struct gt_header *record)
+{
+    buffer__add(records, record, record->size);
+}
+
+/* By way of the outbox, since the sink is not ready yet. */
+static void report_calls_in_progress(struct capture *capture, const struct thread_stacks *stacks)
+{
+    struct buffer records = {0};
+    struct record_sink sink = capture->namer.sink;
+    capture->namer.sink = (struct record_sink){keep, &records};
+    in_progress__report(stacks, &capture->namer, &capture->watcher.in_progress);
+    capture->namer.sink = sink;
+    outbox__post(&capture->session.outbox, &records);
+    if (stacks->missed)
+        outbox__note(&capture->session.outbox, "skipped", 0,
+                     "the stack of %zu thread%s could not be read, so a call that was already in "
+                     "progress there is not shown",
+                     stacks->missed, plural(stacks->missed));
+}
+
 static int attach_to_running(struct capture *capture, struct error *error)
 {
     struct session *session = &capture->session;
@@ -164,12 +206,19 @@ static int attach_to_running(struct capture *capture, struct error *error)
     vec_each (pid, &session->settings->pids)
         if (!result)
             result = add_process(session, *pid, error);
+    if (result)
+        return result;
+    struct thread_stacks stacks;
+    thread_stacks__take(&stacks, session->programs, &session->settings->pids);
     vec_each (pid, &session->settings->pids)
         if (!result)
             result = targets__scan(&capture->watcher.targets, *pid, NOTHING_MISSED, error);
     vec_each (pid, &session->settings->pids)
         if (!result)
             result = prepare_named_files(capture, *pid, error);
+    if (!result)
+        report_calls_in_progress(capture, &stacks);
+    thread_stacks__free(&stacks);
     return result ? result : library_choice__check_found(&session->choice, error);
 }
 
@@ -215,6 +264,11 @@ static int attach(struct capture *capture, const struct capture_inputs *inputs, 
 {
     watcher__init(&capture->watcher, &capture->session);
     ring__wake_on(capture->ring, capture->watcher.finished_fd);
+    capture->namer =
+        (struct namer){.spaces = &capture->session.spaces,
+                       .registry = &capture->watcher.targets.attachments.registry,
+                       .sink = {pass_on, capture},
+                       .slot_bytes = capture->counters.layout.slot_count * sizeof(uint64_t)};
     post_start(capture);
     int result = inputs->launch                 ? attach_to_command(capture, inputs, error)
                  : inputs->settings->pids.count ? attach_to_running(capture, error)
@@ -223,7 +277,7 @@ static int attach(struct capture *capture, const struct capture_inputs *inputs, 
         result = explain__check_globs(&capture->watcher, error);
     if (result)
         return result;
-    explain__start(&capture->watcher, capture->counters);
+    explain__start(&capture->watcher, &capture->counters);
     return watcher__start(&capture->watcher, error);
 }
 
@@ -238,13 +292,15 @@ int capture__start(struct capture **started, const struct capture_inputs *inputs
     session->settings = settings;
     session->invoker = invoker;
     session->rules = (struct selection_rules){
-        .filter = &settings->filter,
+        .filter = &capture->filter,
         .returns = settings->returns,
         .trusts_only_builtins = !invoker->is_root && (!settings->no_children ||
                                                       capture_settings__trace_everyone(settings)),
         .matched_globs = &capture->matched_globs,
     };
+    capture->filter = settings->filter;
     outbox__init(&session->outbox);
+    spaces__init(&session->spaces);
 
     int result = check_permission(inputs, error);
     if (!result)
@@ -288,6 +344,26 @@ bool capture__read(struct capture *capture, int timeout_ms)
     return !capture->watcher.is_finished;
 }
 
+void capture__pause(struct capture *capture, bool paused)
+{
+    programs__pause(capture->session.programs, paused);
+}
+
+int capture__refilter(struct capture *capture, const struct function_filter *filter,
+                      struct error *error)
+{
+    struct targets *targets = &capture->watcher.targets;
+    watcher__suspend(&capture->watcher);
+    capture->filter = *filter;
+    capture->session.relinks++;
+    int result = 0;
+    vec_each (image, &targets->images.all)
+        if (!result && !(*image)->is_overwritten)
+            result = attachments__relink(&targets->attachments, *image, &targets->closing, error);
+    int started = watcher__start(&capture->watcher, error);
+    return result ? result : started;
+}
+
 void capture__halt(struct capture *capture)
 {
     programs__stop(capture->session.programs);
@@ -326,7 +402,8 @@ void capture__free(struct capture *capture)
         watcher__free(&capture->watcher, &capture->events);
     links__close_detached(&capture->events);
     programs__free(session->programs);
-    counter_set__free(&capture->default_counters);
+    namer__free(&capture->namer);
+    spaces__free(&session->spaces);
     library_choice__free(&session->choice);
     name_table__free(&capture->matched_globs, NULL);
     outbox__free(&session->outbox);

@@ -20,10 +20,15 @@ struct capture_inputs {
 
 /* When this succeeds the probes are live, and a command waits for launch__release. The sink gets
  * nothing before the first capture__read. */
-int capture__start(struct capture **capture, const struct capture_inputs *inputs,
+int capture__start(struct capture **started, const struct capture_inputs *inputs,
                    struct error *error);
 /* Waits up to `timeout_ms`, and delivers what has come. False once nothing is left to trace. */
 bool capture__read(struct capture *capture, int timeout_ms);
+/* While paused the probes stay on, and calls that were open still end. */
+void capture__pause(struct capture *capture, bool paused);
+/* Probes what this filter chooses from now on. Its globs must outlive the capture. */
+int capture__refilter(struct capture *capture, const struct function_filter *filter,
+                      struct error *error);
 /* Stops recording calls at once. Safe in a signal handler. */
 void capture__halt(struct capture *capture);
 /* Halts, and delivers the rest of the stream. */

@@ -1,29 +1,56 @@
-/* The perf events that are counted for each call. */
+/* The counters that are read for each call, and the event that is sampled. */
 #pragma once
 
-#include <linux/perf_event.h>
-
-#include "abi.h"
-#include "base/error.h"
+#include "capture/event_names.h"
 #include "capture/links.h"
 
 struct counter {
     char *name; /* as the user spelled it */
-    struct perf_event_attr attributes;
+    struct event_meaning meaning;
 };
 
 struct counter_set {
     struct counter counters[GT_MAX_COUNTERS];
     size_t count;
-    bool is_default;
-    /* Why the default hardware events gave way to software ones, or NULL. */
-    const char *fallback_reason;
 };
 
 /* Adds a comma-separated list of names, or nothing for "none". */
 int counter_set__parse(struct counter_set *set, const char *list, struct error *error);
-/* Cycles and instructions if they count here, else software events, else none. */
-void counter_set__choose_default(struct counter_set *set);
-/* Opens each counter on each online CPU, into the BPF map. Appends the descriptors. */
-int counter_set__open(const struct counter_set *set, int map, fd_list *events, struct error *error);
 void counter_set__free(struct counter_set *set);
+
+struct sampling {
+    struct counter event; /* with no name, nothing is sampled */
+    uint64_t period;
+};
+
+/* "EVENT" or "EVENT@N". */
+int sampling__parse(struct sampling *sampling, const char *text, struct error *error);
+/* Opens it on each CPU with the program attached. Appends the descriptors. */
+int sampling__open(const struct sampling *sampling, int program, fd_list *opened,
+                   struct error *error);
+
+/* The counters as slots of BPF's totals. */
+struct counter_plan {
+    const char *names[GT_MAX_COUNTERS];
+    size_t count;
+    struct counter_layout layout;
+    struct perf_event_attr events[GT_MAX_EVENT_SLOTS];
+    const char *event_names[GT_MAX_EVENT_SLOTS]; /* NULL for the clock in the group before it */
+    uint32_t event_count;
+    enum gt_task_slot task_slots[GT_MAX_TASK_SLOTS];
+    uint32_t task_slot_count;
+    bool is_multiplexed;
+    /* Why the default hardware events gave way to software ones, or NULL. */
+    const char *fallback_reason;
+};
+
+/* With a NULL `chosen`: cycles and instructions if they count here, else software events.
+ * `with_resources` adds I/O and memory. The plan refers to the set's names. */
+int counter_plan__make(struct counter_plan *plan, const struct counter_set *chosen,
+                       bool with_resources, struct error *error);
+/* Opens each event on each online CPU, into the BPF map. Appends the descriptors. */
+int counter_plan__open(const struct counter_plan *plan, int map, fd_list *opened,
+                       struct error *error);
+
+/* NULL if it counts here; else why not. */
+const char *event_meaning__try(struct event_meaning *meaning);

@@ -79,16 +79,23 @@ static void add_libraries(struct buffer *text, const struct attachments *attachm
     table__free(&listed, NULL);
 }
 
-static void note_counters(struct outbox *outbox, const struct counter_set *counters)
+static void note_counters(struct outbox *outbox, const struct counter_plan *counters)
 {
-    if (!counters->fallback_reason)
-        return;
-    if (counters->count == 2)
-        outbox__note(
-            outbox, "counters", 0, "no hardware counters (%s); using the software events %s and %s",
-            counters->fallback_reason, counters->counters[0].name, counters->counters[1].name);
-    else
+    if (counters->fallback_reason && counters->event_count)
+        outbox__note(outbox, "counters", 0,
+                     "no hardware counters (%s); using the software events %s and %s",
+                     counters->fallback_reason, counters->names[0], counters->names[1]);
+    else if (counters->fallback_reason)
         outbox__note(outbox, "counters", 0, "no counters (%s)", counters->fallback_reason);
+    if (counters->is_multiplexed)
+        outbox__note(outbox, "counters", 0,
+                     "the hardware cannot count all of these at once, so they take turns: counts "
+                     "marked ~ are scaled up, and a short call may have none");
+    for (size_t i = 0; i < counters->count; i++)
+        if (counters->layout.recipes[i].is_approximate && !strncmp(counters->names[i], "PAPI_", 5))
+            outbox__note(outbox, "counters", 0,
+                         "%s is approximate: it is the nearest of perf's generic events",
+                         counters->names[i]);
 }
 
 /* The usual mistake is the pid of a launcher or a wrapper script. */
@@ -115,7 +122,7 @@ static void note_unmatched_globs(struct session *session, const char *option,
                          option, *glob);
 }
 
-void explain__start(struct watcher *watcher, const struct counter_set *counters)
+void explain__start(struct watcher *watcher, const struct counter_plan *counters)
 {
     struct session *session = watcher->session;
     const struct capture_settings *settings = session->settings;
@@ -179,6 +186,16 @@ void explain__end(struct watcher *watcher, const struct gt_losses *losses, bool 
                      "too many processes at once: %llu could not be followed, and their calls are "
                      "not counted",
                      losses->processes);
+    if (losses->no_memory)
+        outbox__note(
+            outbox, "info", 0,
+            "%llu of the lost calls were lost because the kernel had no memory at hand for "
+            "a new thread, not because the ring was full",
+            losses->no_memory);
+    if (losses->samples)
+        outbox__note(outbox, "info", 0,
+                     "%llu samples were dropped; sample less often, or raise --ring-size",
+                     losses->samples);
     if (losses->denied)
         outbox__note(outbox, "skipped", 0,
                      "%llu calls are left out because you may not debug the process that made "

@@ -6,5 +6,5 @@
 
 /* Fails if a -f glob, with the libraries known so far, leaves nothing to trace. */
 int explain__check_globs(const struct watcher *watcher, struct error *error);
-void explain__start(struct watcher *watcher, const struct counter_set *counters);
+void explain__start(struct watcher *watcher, const struct counter_plan *counters);
 void explain__end(struct watcher *watcher, const struct gt_losses *losses, bool saw_calls);

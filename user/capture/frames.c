@@ -36,16 +36,12 @@ static bool was_left(const struct gt_frame_key *key, const struct gt_frame *fram
 #endif
 
 /* Through the spill queue, so that it comes after the call's exit if it did just return. */
-static void report_left(struct programs *programs, const struct gt_frame_key *key,
-                        uint64_t sequence)
+void frames__report_left(struct programs *programs, pid_t pid, uint64_t sequence)
 {
     struct buffer record = {0};
-    record__begin(&record, RECORD_CALL_LEFT, clock_ns(CLOCK_MONOTONIC), key->pid);
+    record__begin(&record, RECORD_CALL_LEFT, clock_ns(CLOCK_MONOTONIC), (uint32_t)pid);
     record__add_number(&record, TAG_SEQUENCE, sequence);
-    union gt_spilled spilled = {.task = {{0}}};
-    memcpy(&spilled, record.bytes, record.size);
-    programs__spill(programs, &spilled);
-    buffer__free(&record);
+    programs__spill(programs, &record);
 }
 
 void frames__sweep(struct programs *programs, struct table *reported)
@@ -67,7 +63,7 @@ void frames__sweep(struct programs *programs, struct table *reported)
             if (!is_known && !was_left(key, &frame))
                 continue;
             if (!table__put(&still_there, frame.sequence, 0, reported) && !is_known)
-                report_left(programs, key, frame.sequence);
+                frames__report_left(programs, (pid_t)key->pid, frame.sequence);
         }
     }
     table__free(reported, NULL);

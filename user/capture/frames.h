@@ -8,3 +8,4 @@
  * or a tail call, which on an idle thread would otherwise look like a hang. `reported` remembers
  * those from one sweep to the next. */
 void frames__sweep(struct programs *programs, struct table *reported);
+void frames__report_left(struct programs *programs, pid_t pid, uint64_t sequence);

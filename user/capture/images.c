@@ -10,7 +10,7 @@
 
 struct known_file {
     struct stat status;
-    struct image *image; /* NULL if it is of no interest */
+    struct probed_image *image; /* NULL if it is of no interest */
 };
 
 void images__init(struct images *images, struct session *session)
@@ -22,7 +22,7 @@ void images__init(struct images *images, struct session *session)
 void images__free(struct images *images)
 {
     vec_each (each, &images->all) {
-        struct image *image = *each;
+        struct probed_image *image = *each;
         for (size_t i = 0; i < ARRAY_SIZE(image->probe_sets); i++)
             probe_set__free(image->probe_sets[i]);
         elf_file__close(image->elf);
@@ -58,7 +58,7 @@ static bool is_system_library(const char *name)
 }
 
 /* The same file under another overlay, as in two containers of one image. */
-static struct image *find_twin(const struct images *images, uint64_t inode)
+static struct probed_image *find_twin(const struct images *images, uint64_t inode)
 {
     vec_each (image, &images->all)
         if (inode && (*image)->inode == inode && !(*image)->is_overwritten)
@@ -66,7 +66,8 @@ static struct image *find_twin(const struct images *images, uint64_t inode)
     return NULL;
 }
 
-static struct image *adopt(struct images *images, struct image found, const char *path)
+static struct probed_image *adopt(struct images *images, struct probed_image found,
+                                  const char *path)
 {
     const char *soname = elf_file__soname(found.elf);
     char own_path[64];
@@ -75,7 +76,7 @@ static struct image *adopt(struct images *images, struct image found, const char
     found.path = xstrdup(path);
     found.name = xstrdup(soname && *soname ? soname : base_name(path));
     found.is_system = is_system_library(found.name);
-    struct image *image = xmemdup(&found, sizeof(found));
+    struct probed_image *image = xmemdup(&found, sizeof(found));
     vec_push(&images->all, image);
     return image;
 }
@@ -85,7 +86,7 @@ static int inspect_new(struct images *images, int fd, const char *path, struct k
                        struct error *error)
 {
     struct session *session = images->session;
-    struct image found = {.fd = fd, .status = file->status};
+    struct probed_image found = {.fd = fd, .status = file->status};
     int result = elf_file__open(&found.elf, fd, path, error);
     if (!result &&
         library_choice__judge(&session->choice, found.elf, path, &file->status, &found.verdict)) {
@@ -112,7 +113,7 @@ static bool is_current(const struct known_file *file, const struct stat *status)
            is_same_time(file->status.st_ctim, status->st_ctim);
 }
 
-int images__inspect(struct images *images, int fd, const char *path, struct image **image,
+int images__inspect(struct images *images, int fd, const char *path, struct probed_image **image,
                     struct error *error)
 {
     struct stat status = {0};

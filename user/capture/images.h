@@ -4,7 +4,7 @@
 
 #include "capture/session.h"
 
-struct image {
+struct probed_image {
     int fd;
     char *path; /* where it was first seen */
     char *name; /* its soname, or else its base name */
@@ -21,7 +21,7 @@ struct image {
 
 struct images {
     struct session *session;
-    VEC(struct image *) all;
+    VEC(struct probed_image *) all;
     struct table files; /* by device and inode, also those of no interest */
     int watcher;        /* readable when an image may have been overwritten */
 };
@@ -29,7 +29,7 @@ struct images {
 void images__init(struct images *images, struct session *session);
 void images__free(struct images *images);
 /* Takes `fd`. Sets *image to NULL for a file that is not to be probed. */
-int images__inspect(struct images *images, int fd, const char *path, struct image **image,
+int images__inspect(struct images *images, int fd, const char *path, struct probed_image **image,
                     struct error *error);
 /* Sets is_overwritten on those that were. */
 void images__read_changes(struct images *images);

@@ -93,6 +93,10 @@ int launch__prepare(struct launch *launch, char *const *command, const struct in
                           invoker->used_sudo && !strchr(command[0], '/')
                               ? "sudo may have changed PATH, so give its full path"
                               : "check its name and path");
+    struct stat status;
+    if (access(launch->program, X_OK) || stat(launch->program, &status) || !S_ISREG(status.st_mode))
+        return error__set(error, -EACCES, "cannot run %s: it is not an executable file; see chmod",
+                          launch->program);
     vec_each (entry, &invoker->environment)
         vec_push(&launch->environment, xstrdup(*entry));
     if (invoker->name) {

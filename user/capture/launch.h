@@ -26,7 +26,7 @@ struct launch {
 #define EXIT_NOT_EXECUTABLE 126
 #define EXIT_NOT_FOUND 127
 
-/* Returns -ENOENT if there is no such command. */
+/* Returns -ENOENT if there is no such command, and -EACCES if it cannot be run. */
 int launch__prepare(struct launch *launch, char *const *command, const struct invoker *invoker,
                     struct error *error);
 void launch__setenv(struct launch *launch, const char *name, const char *value);

@@ -25,7 +25,7 @@ static uint64_t define_library(struct session *session, struct probe_registry *r
 }
 
 static void define_probe(struct session *session, uint32_t probe, uint64_t library,
-                         const struct image *image, const struct chosen_function *chosen)
+                         const struct probed_image *image, const struct chosen_function *chosen)
 {
     struct buffer record = {0};
     record__begin(&record, RECORD_PROBE, clock_ns(CLOCK_MONOTONIC), 0);
@@ -39,6 +39,55 @@ static void define_probe(struct session *session, uint32_t probe, uint64_t libra
     record__add_number(&record, TAG_HIDDEN, chosen->is_hidden);
     record__add(&record, TAG_LAYOUT, &chosen->plan.layout, sizeof(chosen->plan.layout));
     outbox__post(&session->outbox, &record);
+}
+
+static struct probe_facts gather_facts(const struct probed_image *image,
+                                       const struct chosen_function *chosen)
+{
+    const struct api_function *function = chosen->function;
+    const struct api_layout *layout = &chosen->plan.layout;
+    struct probe_facts facts = {
+        image, function, chosen->code.symbol, chosen->is_hidden, API_NO_WORD, GT_MAX_EXIT_READS};
+    const struct api_formula *slot = function->slots[API_SLOT_KERNEL];
+    const struct api_reference *kernel = slot ? api_formula__reference(slot) : NULL;
+    if (api_function__has_role(function, API_ROLE_LAUNCH) && kernel && kernel->param >= 0 &&
+        !kernel->offset && function->params[kernel->param].direction == API_BY_VALUE)
+        facts.kernel_word = layout->param_words[kernel->param];
+    for (uint8_t i = 0; i < layout->exit_read_count; i++)
+        if (function->status.source == API_STATUS_IN_PARAM &&
+            layout->exit_reads[i].param == function->status.param)
+            facts.status_read = i;
+    return facts;
+}
+
+/* Returns the probe's number, or 0 if there is no room. */
+static uint32_t register_probe(struct session *session, struct probe_registry *registry,
+                               const struct probed_image *image, struct chosen_function *chosen)
+{
+    uint64_t site =
+        chosen->sites.entry << 3 | (uint64_t)chosen->plan.bpf.returns << 1 | chosen->is_hidden;
+    uint32_t known = (uint32_t)(uintptr_t)table__get(&registry->by_site, (uintptr_t)image, site);
+    uint32_t probe = known ? known : registry->probe_count + 1;
+    chosen->plan.bpf.is_uncounted = chosen->is_hidden;
+    if (probe >= MAX_PROBES || bpf_map_update_elem(programs__map(session->programs, MAP_PLANS),
+                                                   &probe, &chosen->plan.bpf, BPF_ANY))
+        return 0;
+    if (known)
+        return known;
+    if (!registry->facts)
+        registry->facts = xcalloc(MAX_PROBES, sizeof(*registry->facts));
+    registry->facts[probe] = gather_facts(image, chosen);
+    registry->probe_count = probe;
+    table__put(&registry->by_site, (uintptr_t)image, site, (void *)(uintptr_t)probe);
+    define_probe(session, probe, define_library(session, registry, chosen->library), image, chosen);
+    return probe;
+}
+
+void probe_registry__free(struct probe_registry *registry)
+{
+    free(registry->facts);
+    table__free(&registry->by_site, NULL);
+    vec_free(&registry->libraries);
 }
 
 static void add_sites(struct probe_set *set, uint32_t probe, const struct chosen_function *chosen,
@@ -69,7 +118,7 @@ static void count_shortfall(struct shortfall *shortfall, bool applies,
         shortfall->example = chosen;
 }
 
-static void note_shortfalls(struct session *session, const struct image *image,
+static void note_shortfalls(struct session *session, const struct probed_image *image,
                             const struct selection *selection)
 {
     struct shortfall skipped = {0}, unseen = {0}, aliased = {0};
@@ -100,8 +149,8 @@ static void note_shortfalls(struct session *session, const struct image *image,
 }
 
 int probe_set__make(struct probe_set **made, struct session *session,
-                    struct probe_registry *registry, struct image *image, bool no_kernel_returns,
-                    struct error *error)
+                    struct probe_registry *registry, struct probed_image *image,
+                    bool no_kernel_returns, struct error *error)
 {
     /* Set even on failure, so that each process does not try and report again. */
     struct probe_set *set = *made = xcalloc(1, sizeof(*set));
@@ -117,25 +166,50 @@ int probe_set__make(struct probe_set **made, struct session *session,
     vec_each (chosen, &selection.functions) {
         if (chosen->sites.refusal)
             continue;
-        uint32_t probe = registry->probe_count + 1;
-        if (bpf_map_update_elem(programs__map(session->programs, MAP_PLANS), &probe,
-                                &chosen->plan.bpf, BPF_ANY)) {
+        uint32_t probe = register_probe(session, registry, image, chosen);
+        if (!probe) {
             outbox__note(&session->outbox, "skipped", 0,
                          "%s: no room for more than %u probed functions, so %s and those after it "
                          "are skipped; choose fewer with -f",
                          image->name, registry->probe_count, chosen->name);
             break;
         }
-        registry->probe_count = probe;
-        define_probe(session, probe, define_library(session, registry, chosen->library), image,
-                     chosen);
         add_sites(set, probe, chosen, &ret_sites);
     }
     set->left_out = selection.left_out;
-    note_shortfalls(session, image, &selection);
+    if (!session->relinks)
+        note_shortfalls(session, image, &selection);
     table__free(&ret_sites, NULL);
     selection__free(&selection);
     return 0;
+}
+
+static void turn_off(struct programs *programs, uint32_t probe)
+{
+    struct gt_plan plan;
+    int plans = programs__map(programs, MAP_PLANS);
+    if (bpf_map_lookup_elem(plans, &probe, &plan))
+        return;
+    plan.is_off = true;
+    bpf_map_update_elem(plans, &probe, &plan, BPF_EXIST);
+    struct buffer record = {0};
+    record__begin(&record, RECORD_PROBE_OFF, clock_ns(CLOCK_MONOTONIC), 0);
+    record__add_number(&record, TAG_ID, probe);
+    programs__spill(programs, &record);
+}
+
+void probe_set__retire(const struct probe_set *old, struct probe_set *const current[2],
+                       struct session *session)
+{
+    struct table kept = {0};
+    for (size_t i = 0; i < 2; i++)
+        if (current[i])
+            vec_each (site, &current[i]->sites[PROGRAM_ENTER])
+                table__put(&kept, site->probe, 0, site);
+    vec_each (site, &old->sites[PROGRAM_ENTER])
+        if (!table__get(&kept, site->probe, 0))
+            turn_off(session->programs, site->probe);
+    table__free(&kept, NULL);
 }
 
 void probe_set__free(struct probe_set *set)

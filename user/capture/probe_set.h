@@ -4,6 +4,8 @@
 
 #include "capture/images.h"
 
+#define MAX_PROBES 65536
+
 struct probe_site {
     uint64_t offset;
     uint32_t probe;
@@ -14,13 +16,37 @@ struct probe_set {
     size_t functions, left_out;
 };
 
+/* What the loader itself needs to know of a probe. It never changes once the probe is defined, so
+ * the ring's reader may look at it while the watcher defines others. */
+struct probe_facts {
+    const struct probed_image *image;
+    const struct api_function *function;
+    const char *symbol;
+    bool is_hidden;
+    uint8_t kernel_word; /* that holds a launch's kernel, or API_NO_WORD */
+    uint8_t status_read; /* the exit read of a status parameter, or GT_MAX_EXIT_READS */
+};
+
 /* What has been defined in the stream so far. */
 struct probe_registry {
     uint32_t probe_count;
-    library_list libraries; /* a library's id is its index plus one */
+    struct probe_facts *facts; /* by probe number; never moves */
+    struct table by_site;      /* so that a function that is chosen again keeps its number */
+    library_list libraries;    /* a library's id is its index plus one */
 };
 
+static inline const struct probe_facts *probe_registry__facts(const struct probe_registry *registry,
+                                                              uint32_t probe)
+{
+    return &registry->facts[probe];
+}
+
+void probe_registry__free(struct probe_registry *registry);
+
 int probe_set__make(struct probe_set **made, struct session *session,
-                    struct probe_registry *registry, struct image *image, bool no_kernel_returns,
-                    struct error *error);
+                    struct probe_registry *registry, struct probed_image *image,
+                    bool no_kernel_returns, struct error *error);
+/* Turns off, and ends the open calls of, each probe of `old` that is in neither of `current`. */
+void probe_set__retire(const struct probe_set *old, struct probe_set *const current[2],
+                       struct session *session);
 void probe_set__free(struct probe_set *set);

@@ -44,10 +44,12 @@ static void configure(struct gputrace *skeleton, const struct gt_config *config,
 {
     skeleton->rodata->gputrace_config = *config;
     bpf_map__set_max_entries(skeleton->maps.gputrace_ring, (uint32_t)config->ring_bytes);
-    if (config->counter_count)
+    if (config->event_slot_count)
         bpf_map__set_max_entries(skeleton->maps.gputrace_events,
-                                 config->counter_count * config->cpu_count);
-    bpf_program__set_autoload(skeleton->progs.gputrace_switch, config->counter_count > 0);
+                                 config->event_slot_count * config->cpu_count);
+    bpf_program__set_autoload(skeleton->progs.gputrace_switch, config->task_slot_count > 0);
+    bpf_program__set_autoload(skeleton->progs.gputrace_sample, config->takes_samples);
+    bpf_program__set_autoattach(skeleton->progs.gputrace_regs, false);
     bpf_program__set_autoload(skeleton->progs.gputrace_pagein, features->page_in);
     for (int i = 0; i < PROBE_PROGRAMS && features->uprobe_multi; i++)
         bpf_program__set_expected_attach_type(probe_program(skeleton, i),
@@ -88,7 +90,10 @@ int programs__load(struct programs **loaded, struct gt_config config,
     if (result)
         return result;
     config.cpu_count = (uint32_t)libbpf_num_possible_cpus();
-    struct gputrace *skeleton = gputrace__open();
+    /* With a path, libbpf does not search the modules for a type that this kernel lacks, which
+     * would take cap_sys_admin. */
+    LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = "/sys/kernel/btf/vmlinux");
+    struct gputrace *skeleton = gputrace__open_opts(&options);
     if (!skeleton)
         return explain_load_failure(-errno, error);
     configure(skeleton, &config, features);
@@ -142,10 +147,39 @@ const volatile __u64 *programs__spill_count(const struct programs *programs)
     return &programs->skeleton->bss->gputrace_spills;
 }
 
-void programs__spill(struct programs *programs, const union gt_spilled *record)
+void programs__spill(struct programs *programs, struct buffer *record)
 {
-    if (!bpf_map_update_elem(programs__map(programs, MAP_SPILL), NULL, record, BPF_ANY))
+    char spilled[sizeof(union gt_spilled)] = {0};
+    memcpy(spilled, record->bytes, record->size < sizeof(spilled) ? record->size : sizeof(spilled));
+    if (!bpf_map_update_elem(programs__map(programs, MAP_SPILL), NULL, spilled, BPF_ANY))
         __atomic_fetch_add(&programs->skeleton->bss->gputrace_spills, 1, __ATOMIC_SEQ_CST);
+    buffer__free(record);
+}
+
+void programs__pause(struct programs *programs, bool is_paused)
+{
+    __atomic_store_n(&programs->skeleton->bss->gputrace_paused, is_paused, __ATOMIC_SEQ_CST);
+}
+
+int programs__sampler(const struct programs *programs)
+{
+    return bpf_program__fd(programs->skeleton->progs.gputrace_sample);
+}
+
+void programs__read_registers(struct programs *programs, struct buffer *threads)
+{
+    const size_t step = 16384;
+    struct bpf_link *link = bpf_program__attach_iter(programs->skeleton->progs.gputrace_regs, NULL);
+    int walk = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
+    for (ssize_t got; walk >= 0 && (got = read(walk, buffer__room(threads, step), step)) != 0;) {
+        if (got > 0)
+            threads->size += (size_t)got;
+        else if (errno != EAGAIN)
+            break;
+    }
+    if (walk >= 0)
+        close(walk);
+    bpf_link__destroy(link);
 }
 
 struct gt_losses programs__losses(const struct programs *programs)
@@ -156,6 +190,8 @@ struct gt_losses programs__losses(const struct programs *programs)
                         per_cpu);
     for (size_t cpu = 0; cpu < cpus; cpu++) {
         total.calls += per_cpu[cpu].calls;
+        total.no_memory += per_cpu[cpu].no_memory;
+        total.samples += per_cpu[cpu].samples;
         total.exits += per_cpu[cpu].exits;
         total.unspilled += per_cpu[cpu].unspilled;
         total.processes += per_cpu[cpu].processes;

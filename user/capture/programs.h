@@ -40,7 +40,14 @@ int programs__map(const struct programs *programs, enum program_map map);
 void programs__stop(struct programs *programs);
 /* Changes whenever a record is spilled. */
 const volatile __u64 *programs__spill_count(const struct programs *programs);
-void programs__spill(struct programs *programs, const union gt_spilled *record);
+/* Sends a small record of the loader's the way of BPF's spilled ones, so that it takes its place
+ * among the ring's by its time. Frees `record`. */
+void programs__spill(struct programs *programs, struct buffer *record);
+/* No call enters while it is set. */
+void programs__pause(struct programs *programs, bool is_paused);
+int programs__sampler(const struct programs *programs);
+/* Appends a gt_thread_registers for each thread of each traced process. */
+void programs__read_registers(struct programs *programs, struct buffer *threads);
 struct gt_losses programs__losses(const struct programs *programs);
 
 /* Names the inode that a uprobe on this file would belong to, for as long as the file is open.

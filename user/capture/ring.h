@@ -7,7 +7,7 @@
 
 struct ring;
 
-int ring__open(struct ring **ring, struct programs *programs, struct outbox *outbox,
+int ring__open(struct ring **opened, struct programs *programs, struct outbox *outbox,
                struct record_sink sink, struct error *error);
 /* Returns when the ring is filling up, `wake_fd` is written to, or the time is over. */
 void ring__wait(struct ring *ring, int timeout_ms);

@@ -5,6 +5,7 @@
 #include "capture/privilege.h"
 #include "capture/programs.h"
 #include "capture/selection.h"
+#include "capture/spaces.h"
 
 struct session {
     const struct capture_settings *settings;
@@ -14,4 +15,6 @@ struct session {
     struct outbox outbox;
     struct library_choice choice;
     struct selection_rules rules;
+    unsigned relinks; /* how often the filter has changed */
+    struct spaces spaces;
 };

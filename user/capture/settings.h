@@ -23,6 +23,8 @@ struct capture_settings {
     bool no_children, no_hold;
     bool has_counters; /* else the default ones are used */
     struct counter_set counters;
+    struct sampling sampling;
+    bool resources, stacks;
     uint64_t ring_bytes;
 };
 

@@ -131,7 +131,7 @@ static void choose_link_kind(struct targets *targets, struct target *target)
 static int probe_file(struct targets *targets, struct target *target, int fd, const char *path,
                       struct attachment **attachment, struct error *error)
 {
-    struct image *image;
+    struct probed_image *image;
     *attachment = NULL;
     images__read_changes(&targets->images);
     int result = images__inspect(&targets->images, fd, path, &image, error);
@@ -271,10 +271,12 @@ int targets__scan(struct targets *targets, pid_t pid, uint64_t since_ns, struct 
     mappings__read(&mappings, pid);
     struct table seen = {0};
     int first_failure = 0;
+    bool has_news = false;
     vec_each (mapping, &mappings) {
         table__put(&seen, mapping->start, mapping->inode, target);
         if (table__get(&target->seen, mapping->start, mapping->inode))
             continue;
+        has_news = true;
         struct error failure;
         int result = take_mapping(targets, target, mapping, since_ns, &failure);
         if (result && error && !first_failure)
@@ -284,6 +286,8 @@ int targets__scan(struct targets *targets, pid_t pid, uint64_t since_ns, struct 
     }
     table__free(&target->seen, NULL);
     target->seen = seen;
+    if (has_news && (target->has_libraries || session->settings->sampling.event.name))
+        spaces__snapshot(&session->spaces, pid);
     mappings__free(&mappings);
     return first_failure;
 }

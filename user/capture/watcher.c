@@ -103,7 +103,7 @@ static void handle_mapping(struct watcher *watcher, const struct map_event *even
 static void handle_fork(struct watcher *watcher, const struct map_event *event)
 {
     struct targets *targets = &watcher->targets;
-    VEC(const struct image *) inherited = {0};
+    VEC(const struct probed_image *) inherited = {0};
     vec_each (each, &targets->attachments.all)
         if ((*each)->pid == event->parent && (*each)->set->functions &&
             !attachments__cover(&targets->attachments, (*each)->image->path, 0, event->time_ns))
@@ -214,6 +214,7 @@ static void sweep(struct watcher *watcher, uint64_t now_ns)
     targets__sweep(&watcher->targets);
     windows__expire(&watcher->targets.windows, now_ns);
     frames__sweep(watcher->session->programs, &watcher->left_frames);
+    in_progress__sweep(&watcher->in_progress, watcher->session->programs);
     if (!watcher->is_finished && is_over(watcher)) {
         watcher->is_finished = true;
         eventfd_write(watcher->finished_fd, 1);
@@ -267,7 +268,8 @@ int watcher__start(struct watcher *watcher, struct error *error)
 {
     const pid_list *pids = &watcher->session->settings->pids;
     pid_t first = pids->count ? pids->items[0] : watcher->command;
-    watcher->first_pidfd = first ? (int)syscall(SYS_pidfd_open, first, 0) : -1;
+    if (first && watcher->first_pidfd < 0)
+        watcher->first_pidfd = (int)syscall(SYS_pidfd_open, first, 0);
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -278,14 +280,25 @@ int watcher__start(struct watcher *watcher, struct error *error)
                    : 0;
 }
 
+void watcher__suspend(struct watcher *watcher)
+{
+    if (!watcher->is_running)
+        return;
+    eventfd_t unused;
+    eventfd_write(watcher->stop_fd, 1);
+    pthread_join(watcher->thread, NULL);
+    eventfd_read(watcher->stop_fd, &unused);
+    watcher->is_running = false;
+}
+
 void watcher__stop(struct watcher *watcher)
 {
-    if (watcher->is_running) {
-        eventfd_write(watcher->stop_fd, 1);
-        pthread_join(watcher->thread, NULL);
+    bool was_running = watcher->is_running;
+    watcher__suspend(watcher);
+    if (was_running) {
         frames__sweep(watcher->session->programs, &watcher->left_frames);
+        in_progress__sweep(&watcher->in_progress, watcher->session->programs);
     }
-    watcher->is_running = false;
     hold__close(&watcher->hold);
     windows__expire(&watcher->targets.windows, UINT64_MAX);
 }
@@ -296,6 +309,7 @@ void watcher__free(struct watcher *watcher, fd_list *closing)
     targets__free(&watcher->targets, closing);
     map_events__close(watcher->map_events);
     table__free(&watcher->left_frames, NULL);
+    vec_free(&watcher->in_progress);
     close(watcher->stop_fd);
     close(watcher->finished_fd);
     if (watcher->first_pidfd >= 0)

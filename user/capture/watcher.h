@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "capture/hold.h"
+#include "capture/in_progress.h"
 #include "capture/map_events.h"
 #include "capture/targets.h"
 
@@ -14,6 +15,7 @@ struct watcher {
     struct map_events *map_events; /* NULL: poll instead */
     struct hold hold;
     struct table left_frames;
+    watched_calls in_progress;
     uint64_t polled_ns;
 
     pid_t command;   /* the launched one, or 0 */
@@ -32,8 +34,9 @@ struct watcher {
 void watcher__init(struct watcher *watcher, struct session *session);
 /* Scans each process that maps a named library, or each traced one. */
 void watcher__scan_all(struct watcher *watcher, uint64_t since_ns);
-/* Until watcher__stop, only the thread may touch the targets. */
+/* Until watcher__suspend or watcher__stop, only the thread may touch the targets. */
 int watcher__start(struct watcher *watcher, struct error *error);
+void watcher__suspend(struct watcher *watcher);
 void watcher__stop(struct watcher *watcher);
 /* Moves all links to `closing`. */
 void watcher__free(struct watcher *watcher, fd_list *closing);

@@ -18,6 +18,7 @@ struct invocation {
 int command__trace(const struct invocation *invocation);
 int command__report(const struct invocation *invocation);
 int command__list(const struct invocation *invocation);
+int command__list_events(const struct invocation *invocation);
 int command__doctor(const struct invocation *invocation);
 int command__diff(const struct invocation *invocation);
 int command__help(const struct invocation *invocation);

@@ -29,15 +29,15 @@ static void prefer(struct buffer *out, const char *topic, bool is_so, const char
 
 static void check_counters(struct buffer *out)
 {
-    struct counter_set counters = {0};
-    counter_set__choose_default(&counters);
+    struct counter_plan counters;
+    struct error unused;
+    counter_plan__make(&counters, NULL, false, &unused);
     char *fallback = xasprintf("no hardware counters (%s); %s",
                                counters.fallback_reason ? counters.fallback_reason : "",
                                counters.count ? "software events count" : "nor software ones");
     prefer(out, "counters", !counters.fallback_reason, "the PMU counts cycles and instructions",
            fallback);
     free(fallback);
-    counter_set__free(&counters);
 }
 
 static void check_extras(struct buffer *out, const struct kernel_features *features)
@@ -73,7 +73,8 @@ static bool check_all(struct buffer *out)
                  "has BTF and uprobes", &error))
         return false;
     struct programs *programs = NULL;
-    struct gt_config config = {.ring_bytes = (uint64_t)getpagesize(), .counter_count = 1};
+    struct gt_config config = {
+        .ring_bytes = (uint64_t)getpagesize(), .event_slot_count = 1, .task_slot_count = 1};
     bool loads = require(out, "BPF", programs__load(&programs, config, &features, &error),
                          "the programs load", &error);
     programs__free(programs);

@@ -248,6 +248,8 @@ static void list_descriptions(struct listing *listing, const struct api_catalog 
 int command__list(const struct invocation *invocation)
 {
     const struct options *options = &invocation->options;
+    if (options->lists_events)
+        return command__list_events(invocation);
     struct listing listing = {.is_json =
                                   options->format && !strcmp(options->format->name, "jsonl")};
     listing.rules = (struct selection_rules){.filter = &options->capture.filter,

@@ -264,6 +264,11 @@ static int take_weight(struct options *options, const char *value, struct error 
     return *value ? 0 : error__set(error, -EINVAL, "give time, calls or a counter's name");
 }
 
+static int take_sample(struct options *options, const char *value, struct error *error)
+{
+    return sampling__parse(&options->capture.sampling, value, error);
+}
+
 #define SWITCH(name, field, setting)                                                        \
     static int take_##name(struct options *options, const char *value, struct error *error) \
     {                                                                                       \
@@ -275,6 +280,9 @@ static int take_weight(struct options *options, const char *value, struct error 
 
 SWITCH(errors, shown.errors_only, true)
 SWITCH(no_children, capture.no_children, true)
+SWITCH(stack, capture.stacks, true)
+SWITCH(resources, capture.resources, true)
+SWITCH(events, lists_events, true)
 SWITCH(no_hold, capture.no_hold, true)
 SWITCH(keep_root, keep_root, true)
 SWITCH(help, command, COMMAND_HELP)
@@ -319,8 +327,17 @@ const struct option_spec option_table[] = {
      "only calls that had started this far into the trace", NULL},
     {"rank", 0, "N[,N...]", TRACE | REPORT | DIFF, take_ranks,
      "only calls of these ranks", NULL},
+
     {"counters", 'e', "LIST", TRACE, take_counters,
-     "counters by perf's names, or none (default: cycles,instructions)", NULL},
+     "perf's, PAPI's or native names, or none (default: cycles,instructions)", "Why it was slow"},
+    {"events", 0, NULL, LIST, take_events,
+     "for list: show the counters that count here", NULL},
+    {"resources", 0, NULL, TRACE, take_resources,
+     "also I/O, resident memory, and the devices' names and memory", NULL},
+    {"sample", 0, "EVENT[@N]", TRACE, take_sample,
+     "a sample every N events, charged to the call in progress", NULL},
+    {"stack", 0, NULL, TRACE, take_stack,
+     "each call's callers, with files and lines", NULL},
 
     {"format", 0, "FORMAT", TRACE | REPORT | DIFF | LIST, take_format,
      "text, summary, jsonl, profile, bench, perfetto, folded, projections", "Output"},

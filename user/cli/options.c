@@ -240,6 +240,7 @@ void options__free(struct options *options)
     vec_free(&options->capture.filter.only);
     vec_free(&options->capture.filter.never);
     counter_set__free(&options->capture.counters);
+    free(options->capture.sampling.event.name);
     vec_free(&options->api_files);
     vec_free(&options->outputs);
     vec_free(&options->shown.pids);

@@ -30,7 +30,7 @@ struct options {
     const char *recording;
     uint64_t rotate_bytes, kept_parts; /* 0 for no rotation, and for all */
     uint64_t duration_ns, interval_ns;
-    bool keep_root;
+    bool keep_root, lists_events;
     bool has_threshold;
     double threshold;    /* a percentage */
     char *const *files;  /* the recordings to report; the list ends with NULL */

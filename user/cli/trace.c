@@ -120,9 +120,11 @@ int command__trace(const struct invocation *invocation)
     char *const *command = invocation->options.capture.command;
     struct launch launch = {0};
     struct error error;
-    if (command && launch__prepare(&launch, command, &invocation->invoker, &error)) {
+    int result = command ? launch__prepare(&launch, command, &invocation->invoker, &error) : 0;
+    if (result) {
+        launch__free(&launch);
         command__fail(&error);
-        return EXIT_NOT_FOUND;
+        return result == -ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
     }
     struct pipeline pipeline;
     int status = pipeline__open(&pipeline, invocation, &error)

@@ -1,4 +1,5 @@
-/* How counters are laid out as columns of text. With cycles, instructions are shown as IPC. */
+/* How counters are laid out as columns of text: each count, then IPC and the miss rates that the
+ * counters allow. */
 #pragma once
 
 #include "base/units.h"
@@ -8,14 +9,31 @@ struct counter_column {
     struct short_text title;
     unsigned counter;
     int divisor; /* the counter that it is shown as a ratio to, or -1 */
-    bool is_time;
+    bool is_percentage;
+    enum counter_unit unit;
 };
 
 struct counter_columns {
-    struct counter_column columns[GT_MAX_COUNTERS];
+    struct counter_column columns[2 * GT_MAX_COUNTERS];
     unsigned count;
+    unsigned counter_count;
+    unsigned levels; /* bit N: counter N is a level, whose largest value stands for many calls */
 };
 
-void counter_columns__choose(struct counter_columns *columns, const struct trace_info *info);
-/* "?" if `counts` is NULL. */
-struct short_text counter_column__cell(const struct counter_column *column, const uint64_t *counts);
+/* The counts of one or more calls. The masks have a bit for each counter. */
+struct counter_sums {
+    uint64_t values[GT_MAX_COUNTERS];
+    unsigned known, partial, scaled;
+};
+
+/* If `is_brief`, IPC takes the place of instructions. */
+void counter_columns__choose(struct counter_columns *columns, const struct trace_info *info,
+                             bool is_brief);
+/* For a call that has ended. With `self_only`, less what the calls inside it counted. */
+struct counter_sums counter_sums__of(const struct counter_columns *columns, const struct call *call,
+                                     bool self_only);
+void counter_sums__add(struct counter_sums *sums, const struct counter_columns *columns,
+                       const struct counter_sums *more);
+/* "?" if it is unknown; with "~" if it is scaled, and ">" if some calls' counts are missing. */
+struct short_text counter_column__cell(const struct counter_column *column,
+                                       const struct counter_sums *sums);

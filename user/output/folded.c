@@ -179,7 +179,7 @@ static bool weigh(const struct folded *folded, const struct call *call, uint64_t
         return true;
     default:
         *weight = call->counters[folded->counter];
-        return call->has_counters;
+        return call__knows_counter(call, folded->counter);
     }
 }
 

@@ -1,6 +1,7 @@
 /* One JSON object a line. docs/json.md is the contract. */
 #include "base/escape.h"
 #include "output/formats.h"
+#include "output/json_causes.h"
 #include "output/json_work.h"
 #include "trace/value.h"
 
@@ -117,7 +118,15 @@ static void start(struct observer *observer, const struct trace_info *info)
     buffer__text(out, ",\"counter_names\":[");
     for (unsigned i = 0; i < info->counter_count; i++)
         add_string(out, i ? "," : "", info->counters[i]);
+    buffer__text(out, "],\"approximate\":[");
+    for (unsigned i = 0, listed = 0; i < info->counter_count; i++)
+        if (info->layout.recipes[i].is_approximate)
+            add_string(out, listed++ ? "," : "", info->counters[i]);
     buffer__char(out, ']');
+    if (*info->sampled) {
+        add_string(out, ",\"sampled\":", info->sampled);
+        add_number(out, ",\"sample_period\":", info->sample_period);
+    }
     end_line(jsonl);
 }
 
@@ -139,7 +148,7 @@ static void leave(struct observer *observer, const struct call *call)
     add_string(out, ",\"lib\":", call->probe->file);
     add_string(out, ",\"func\":", call->probe->name);
     add_string(out, ",\"channel\":", api_channel__name(call->probe->function->channel));
-    add_number(out, ",\"start_ns\":", call->start_ns);
+    add_optional(out, ",\"start_ns\":", !call->began_earlier, call->start_ns);
     add_optional(out, ",\"dur_ns\":", call->end == CALL_RETURNED, call->duration_ns);
     if (call->end != CALL_RETURNED)
         add_string(out, ",\"end\":", call_end__name(call->end));
@@ -149,13 +158,15 @@ static void leave(struct observer *observer, const struct call *call)
     add_value(jsonl, &result);
     buffer__text(out, call->failed ? ",\"failed\":true" : ",\"failed\":false");
     json_work__add(out, call);
-    buffer__text(out, ",\"counters\":{");
-    for (unsigned i = 0; i < jsonl->info->counter_count; i++) {
-        add_key(out, i, jsonl->info->counters[i]);
-        add_optional(out, "", call->has_counters, call->counters[i]);
-    }
-    buffer__char(out, '}');
+    json_causes__add(out, call, jsonl->info);
     end_line(jsonl);
+}
+
+static void sample(struct observer *observer, const struct trace_sample *sample)
+{
+    struct writer *writer = ((struct jsonl *)observer)->writer;
+    json_sample__add(&writer->buffer, sample);
+    writer__commit(writer);
 }
 
 static void note(struct observer *observer, const struct trace_note *note)
@@ -210,6 +221,7 @@ void jsonl__add(struct audience *audience, const struct output_settings *setting
                                             .leave = leave,
                                             .note = note,
                                             .loss = loss,
+                                            .sample = sample,
                                             .finish = finish,
                                             .free = release};
     struct jsonl jsonl = {.observer = {&ops}, .writer = settings->writer};

@@ -71,7 +71,7 @@ static void annotate_counters(struct perfetto *perfetto, const struct call *call
 {
     const struct trace_info *info = perfetto->info;
     for (unsigned i = 0; i < info->counter_count; i++)
-        if (call->has_counters)
+        if (call__knows_counter(call, i))
             annotate_number(perfetto, info->counters[i], call->counters[i]);
 }
 
@@ -100,7 +100,8 @@ static unsigned add_up_counters(struct perfetto *perfetto, const struct call *ca
     const struct trace_info *info = perfetto->info;
     unsigned grown = 0;
     for (unsigned i = 0; call->probe->kind == PROBE_FUNCTION && i < info->counter_count; i++) {
-        if (!call->has_counters || call->counters[i] < call->nested_counters[i])
+        if (!call__knows_counter(call, i) || info->layout.recipes[i].unit == COUNTER_LEVEL_BYTES ||
+            call->counters[i] < call->nested_counters[i])
             continue;
         if (!thread->counters[i].track) {
             char *name = xasprintf("%s in calls", info->counters[i]);

@@ -8,6 +8,7 @@ void summary__add(struct audience *audience, const struct output_settings *setti
     summary_solvers__add(audience, settings);
     summary_copies__add(audience, settings);
     summary_memory__add(audience, settings);
+    summary_samples__add(audience, settings);
     summary_errors__add(audience, settings);
     summary_in_flight__add(audience, settings);
 }

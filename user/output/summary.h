@@ -10,5 +10,6 @@ void summary_kernels__add(struct audience *audience, const struct output_setting
 void summary_solvers__add(struct audience *audience, const struct output_settings *settings);
 void summary_copies__add(struct audience *audience, const struct output_settings *settings);
 void summary_memory__add(struct audience *audience, const struct output_settings *settings);
+void summary_samples__add(struct audience *audience, const struct output_settings *settings);
 void summary_errors__add(struct audience *audience, const struct output_settings *settings);
 void summary_in_flight__add(struct audience *audience, const struct output_settings *settings);

@@ -13,8 +13,8 @@ struct row {
     char *name, *file;
     bool shares_name;
     uint64_t count, failures, self_ns;
-    uint64_t counted; /* calls whose counters are known */
-    uint64_t counters[GT_MAX_COUNTERS];
+    uint64_t watched_ns, blocked_ns, cpu_wait_ns; /* of the calls whose time off the CPU is known */
+    struct counter_sums counters, self_counters;
     struct histogram durations;
 };
 
@@ -22,6 +22,7 @@ struct calls_section {
     struct observer observer;
     struct output_settings settings;
     struct counter_columns columns;
+    bool has_off_cpu, has_nesting;
     VEC(struct row *) rows;
     struct table by_probe;
     struct name_table by_key, by_name;
@@ -54,7 +55,9 @@ static struct row *row_for(struct calls_section *section, const struct probe *pr
 
 static void start(struct observer *observer, const struct trace_info *info)
 {
-    counter_columns__choose(&((struct calls_section *)observer)->columns, info);
+    struct calls_section *section = (void *)observer;
+    counter_columns__choose(&section->columns, info, false);
+    section->has_off_cpu = info->layout.off_cpu_slot != NO_SLOT;
 }
 
 static void leave(struct observer *observer, const struct call *call)
@@ -69,9 +72,29 @@ static void leave(struct observer *observer, const struct call *call)
         return;
     histogram__add(&row->durations, call->duration_ns);
     row->self_ns += call__self_ns(call);
-    row->counted += call->has_counters;
-    for (unsigned i = 0; call->has_counters && i < section->columns.count; i++)
-        row->counters[i] += call->counters[i];
+    row->watched_ns += call->has_off_cpu ? call->duration_ns : 0;
+    row->blocked_ns += call->off_cpu_ns - call->cpu_wait_ns;
+    row->cpu_wait_ns += call->cpu_wait_ns;
+    struct counter_sums sums = counter_sums__of(&section->columns, call, false);
+    counter_sums__add(&row->counters, &section->columns, &sums);
+    if (call->nested_ns) {
+        section->has_nesting = true;
+        sums = counter_sums__of(&section->columns, call, true);
+    }
+    counter_sums__add(&row->self_counters, &section->columns, &sums);
+}
+
+static void add_share(struct grid *grid, uint64_t part_ns, const struct row *row)
+{
+    if (row->watched_ns)
+        grid__cellf(grid, "%.0f%%", 100 * (double)part_ns / (double)row->watched_ns);
+    else
+        grid__cell(grid, row->durations.count ? "?" : "-");
+}
+
+static bool shows_self(const struct calls_section *section, const struct counter_column *column)
+{
+    return section->has_nesting && column->divisor < 0 && column->unit != COUNTER_LEVEL_BYTES;
 }
 
 static void add_bars(struct grid *grid, const struct histogram *durations)
@@ -107,10 +130,15 @@ static void add_row(const struct calls_section *section, struct grid *grid, cons
     for (size_t i = 0; i < ARRAY_SIZE(times); i++)
         grid__cell(grid, timed ? units__time(times[i]).text : "-");
     add_bars(grid, durations);
+    if (section->has_off_cpu) {
+        add_share(grid, row->blocked_ns, row);
+        add_share(grid, row->cpu_wait_ns, row);
+    }
     for (unsigned i = 0; i < section->columns.count; i++) {
-        const uint64_t *counts = row->counted ? row->counters : NULL;
-        grid__cell(grid,
-                   timed ? counter_column__cell(&section->columns.columns[i], counts).text : "-");
+        const struct counter_column *column = &section->columns.columns[i];
+        grid__cell(grid, timed ? counter_column__cell(column, &row->counters).text : "-");
+        if (shows_self(section, column))
+            grid__cell(grid, timed ? counter_column__cell(column, &row->self_counters).text : "-");
     }
 
     struct buffer remarks = {0};
@@ -118,8 +146,6 @@ static void add_row(const struct calls_section *section, struct grid *grid, cons
         buffer__printf(&remarks, ", %s failed", units__grouped(row->failures).text);
     if (timed < row->count)
         buffer__printf(&remarks, ", %s untimed", units__grouped(row->count - timed).text);
-    if (section->columns.count && row->counted && row->counted < timed)
-        buffer__printf(&remarks, ", %s uncounted", units__grouped(timed - row->counted).text);
     grid__cell(grid, remarks.size ? buffer__string(&remarks) + 2 : "");
     buffer__free(&remarks);
 }
@@ -142,8 +168,15 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
     grid__column(&grid, "CALLS", true);
     for (size_t i = 0; i < ARRAY_SIZE(titles); i++)
         grid__column(&grid, titles[i], false);
-    for (unsigned i = 0; i < section->columns.count; i++)
+    if (section->has_off_cpu) {
+        grid__column(&grid, "BLOCKED", false);
+        grid__column(&grid, "CPU-WAIT", false);
+    }
+    for (unsigned i = 0; i < section->columns.count; i++) {
         grid__column(&grid, section->columns.columns[i].title.text, false);
+        if (shows_self(section, &section->columns.columns[i]))
+            grid__column(&grid, "SELF", false);
+    }
     grid__column(&grid, "", true);
     vec_sort(&section->rows, longest_first);
     vec_each (row, &section->rows)

@@ -12,6 +12,8 @@ struct row {
     const char *name, *host;
     unsigned stream;
     long rank;
+    bool began_earlier;
+    char *site; /* "" if unknown */
 };
 
 struct in_flight_section {
@@ -19,7 +21,7 @@ struct in_flight_section {
     struct output_settings settings;
     VEC(struct row) rows;
     uint64_t left_out;
-    bool has_ranks, has_streams;
+    bool has_ranks, has_streams, has_sites;
 };
 
 static void leave(struct observer *observer, const struct call *call)
@@ -27,13 +29,18 @@ static void leave(struct observer *observer, const struct call *call)
     struct in_flight_section *section = (void *)observer;
     if (!call->is_shown || call->end != CALL_IN_FLIGHT)
         return;
-    if (section->rows.count == MAX_ROWS)
+    if (section->rows.count == MAX_ROWS) {
         section->left_out++;
-    else
-        vec_push(&section->rows,
-                 (struct row){call->id, call->duration_ns, call->process->pid, call->tid,
-                              call->depth, call->probe->name, call->process->host,
-                              call->process->stream, call->process->rank});
+        return;
+    }
+    struct buffer site = {0};
+    if (call__site(call))
+        code_frame__describe(call__site(call), &site);
+    section->has_sites |= site.size;
+    vec_push(&section->rows,
+             (struct row){call->id, call->duration_ns, call->process->pid, call->tid, call->depth,
+                          call->probe->name, call->process->host, call->process->stream,
+                          call->process->rank, call->began_earlier, buffer__string(&site)});
     section->has_ranks |= call->process->rank >= 0;
     section->has_streams |= call->process->stream > 0;
 }
@@ -59,6 +66,7 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
     grid__column(&grid, "PID", false);
     grid__column(&grid, "TID", false);
     grid__column(&grid, "FOR", false);
+    grid__column(&grid, section->has_sites ? "CALLED FROM" : "", true);
     vec_sort(&section->rows, by_thread);
     vec_each (row, &section->rows) {
         grid__cellf(&grid, "%*s%s", row->depth < 16 ? 2 * (int)row->depth : 32, "", row->name);
@@ -68,7 +76,9 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
             grid__cell(&grid, row->host ? row->host : "");
         grid__cell(&grid, units__plain(row->pid).text);
         grid__cell(&grid, units__plain(row->tid).text);
-        grid__cell(&grid, units__time(row->elapsed_ns).text);
+        grid__cellf(&grid, "%s%s", row->began_earlier ? "over " : "",
+                    units__time(row->elapsed_ns).text);
+        grid__cell(&grid, row->site);
     }
     if (section->left_out) {
         grid__cellf(&grid, "and %s more", units__grouped(section->left_out).text);
@@ -80,7 +90,10 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
 
 static void release(struct observer *observer)
 {
-    vec_free(&((struct in_flight_section *)observer)->rows);
+    struct in_flight_section *section = (void *)observer;
+    vec_each (row, &section->rows)
+        free(row->site);
+    vec_free(&section->rows);
     free(observer);
 }
 

@@ -7,6 +7,7 @@
 
 #define IN_FLIGHT_NS NS_PER_S
 #define MAX_KEPT_LINES 1000
+#define MAX_CALLERS 16
 
 struct open_node {
     const struct call *call;
@@ -20,6 +21,7 @@ struct tree {
     struct observer observer;
     struct tree_lines lines;
     struct handle_names handles;
+    struct buffer callers;
     struct table open;  /* by call id, and only calls that have children or were announced */
     struct table calls; /* all that are open, by id */
 };
@@ -35,6 +37,26 @@ static struct open_node *node_for(struct tree *tree, const struct call *call)
     return node;
 }
 
+static void add_callers(struct tree *tree, struct buffer *out, const struct call *call)
+{
+    struct callers callers;
+    if (!call__callers(call, &callers))
+        return;
+    struct buffer *text = &tree->callers;
+    text->size = 0;
+    const struct code_frame *frame;
+    bool is_whole = false; /* what calls main is of no interest */
+    for (size_t shown = 0; !is_whole && shown < MAX_CALLERS && (frame = callers__next(&callers));
+         shown++) {
+        buffer__text(text, shown ? " < " : "  at ");
+        code_frame__describe(frame, text);
+        is_whole = !strcmp(frame->function, "main");
+    }
+    if (!is_whole && !callers.is_site_only && (callers.count || callers.shortfall))
+        buffer__printf(text, " < ... (%s)", callers.count ? "more in JSON" : callers.shortfall);
+    escape__terminal(out, text->bytes, text->size);
+}
+
 static struct line *line_for(struct tree *tree, const struct call *call)
 {
     struct line *line = tree_lines__new(&tree->lines);
@@ -47,15 +69,21 @@ static struct line *line_for(struct tree *tree, const struct call *call)
     line->start_ns = call->start_ns;
     line->duration_ns = call->duration_ns;
     line->has_duration = call->end == CALL_RETURNED;
-    line->has_counters = call->has_counters;
-    memcpy(line->counters, call->counters, sizeof(line->counters));
+    line->began_earlier = call->began_earlier;
+    line->counters = counter_sums__of(&tree->lines.columns, call, false);
+    line->blocked_ns = call->off_cpu_ns - call->cpu_wait_ns;
+    line->cpu_wait_ns = call->cpu_wait_ns;
+    add_callers(tree, &line->text, call);
     return line;
 }
 
 static void mark_in_flight(struct line *line, uint64_t elapsed_ns)
 {
     line->style = LINE_OPEN;
-    buffer__printf(&line->text, "  <in flight for %s>", units__time(elapsed_ns).text);
+    if (line->began_earlier)
+        buffer__text(&line->text, "  <in flight since before the attach>");
+    else
+        buffer__printf(&line->text, "  <in flight for %s>", units__time(elapsed_ns).text);
 }
 
 static void announce_one(struct tree *tree, const struct call *call)
@@ -105,7 +133,7 @@ static void place(struct tree *tree, const struct call *parent, struct line *lin
 
 static void start(struct observer *observer, const struct trace_info *info)
 {
-    counter_columns__choose(&((struct tree *)observer)->lines.columns, info);
+    counter_columns__choose(&((struct tree *)observer)->lines.columns, info, true);
     ((struct tree *)observer)->lines.shows_ranks = info->stream_count > 1;
 }
 
@@ -171,6 +199,8 @@ static void note(struct observer *observer, const struct trace_note *note)
 static void loss(struct observer *observer, const struct trace_loss *loss)
 {
     struct tree *tree = (void *)observer;
+    if (!loss->calls)
+        return;
     struct line *line = new_remark(tree, loss->tid, loss->time_ns);
     line->stream = loss->stream;
     line->host = loss->host;
@@ -193,7 +223,7 @@ static void tick(struct observer *observer, uint64_t now_ns)
     VEC(const struct call *) overdue = {0};
     table_each (slot, &tree->calls) {
         const struct call *call = slot->value;
-        if (call->start_ns + IN_FLIGHT_NS <= now_ns)
+        if (call->began_earlier || call->start_ns + IN_FLIGHT_NS <= now_ns)
             vec_push(&overdue, call);
     }
     vec_sort(&overdue, by_id);
@@ -222,6 +252,7 @@ static void release(struct observer *observer)
     table__free(&tree->open, free);
     table__free(&tree->calls, NULL);
     handle_names__free(&tree->handles);
+    buffer__free(&tree->callers);
     tree_lines__free(&tree->lines);
     free(tree);
 }

@@ -63,24 +63,24 @@ static bool is_repeat(const struct line *a, const struct line *b)
     return !ours && !theirs;
 }
 
-static void fold(struct line *into, const struct line *repeat)
+static void fold(const struct tree_lines *lines, struct line *into, const struct line *repeat)
 {
     into->repeats += repeat->repeats;
     into->duration_ns += repeat->duration_ns;
-    into->has_counters &= repeat->has_counters;
-    for (unsigned i = 0; i < GT_MAX_COUNTERS; i++)
-        into->counters[i] += repeat->counters[i];
+    into->blocked_ns += repeat->blocked_ns;
+    into->cpu_wait_ns += repeat->cpu_wait_ns;
+    counter_sums__add(&into->counters, &lines->columns, &repeat->counters);
     const struct line *theirs = repeat->children.first;
     for (struct line *ours = into->children.first; ours && theirs;
          ours = ours->next, theirs = theirs->next)
-        fold(ours, theirs);
+        fold(lines, ours, theirs);
 }
 
 static bool try_fold(struct tree_lines *lines, struct line *into, struct line *line)
 {
     if (!into || !is_repeat(into, line))
         return false;
-    fold(into, line);
+    fold(lines, into, line);
     tree_lines__discard(lines, line);
     return true;
 }
@@ -143,7 +143,10 @@ static void add_time(struct buffer *out, uint64_t time_ns)
 
 static void add_columns(const struct tree_lines *lines, struct buffer *out, const struct line *line)
 {
-    add_time(out, line->start_ns);
+    if (line->began_earlier)
+        buffer__printf(out, "%-*s", TIME_WIDTH, "before");
+    else
+        add_time(out, line->start_ns);
     if (lines->shows_ranks && line->rank < 0 && line->host) {
         size_t length = strcspn(line->host, ".");
         buffer__fill(out, ' ', length < RANK_WIDTH ? RANK_WIDTH - length : 1);
@@ -155,8 +158,7 @@ static void add_columns(const struct tree_lines *lines, struct buffer *out, cons
     add_cell(out, line->has_duration ? units__time(line->duration_ns).text : "", CELL_WIDTH + 1);
     for (unsigned i = 0; i < lines->columns.count; i++) {
         const struct counter_column *column = &lines->columns.columns[i];
-        const uint64_t *counts = line->has_counters ? line->counters : NULL;
-        add_cell(out, line->has_duration ? counter_column__cell(column, counts).text : "",
+        add_cell(out, line->has_duration ? counter_column__cell(column, &line->counters).text : "",
                  counter_width(column));
     }
     buffer__text(out, "  ");
@@ -173,6 +175,16 @@ static void add_indent(struct buffer *out, unsigned level, uint32_t continuing)
         bool continues = continuing >> i & 1;
         buffer__text(out, i + 1 < level ? continues ? "│ " : "  " : continues ? "├ " : "└ ");
     }
+}
+
+/* Only where it explains a good part of the time. */
+static void add_share(struct buffer *out, const char *label, uint64_t part_ns, uint64_t whole_ns)
+{
+    if (!whole_ns || part_ns <= whole_ns / 10)
+        return;
+    buffer__text(out, label);
+    buffer__unsigned(out, (uint64_t)(100 * (double)part_ns / (double)whole_ns));
+    buffer__char(out, '%');
 }
 
 static void print_line(struct tree_lines *lines, const struct line *line, unsigned level,
@@ -193,6 +205,8 @@ static void print_line(struct tree_lines *lines, const struct line *line, unsign
         buffer__text(out, " x");
         buffer__unsigned(out, line->repeats);
     }
+    add_share(out, "  blocked ", line->blocked_ns, line->duration_ns);
+    add_share(out, "  waiting for a CPU ", line->cpu_wait_ns, line->duration_ns);
     buffer__char(out, '\n');
     writer__commit(lines->settings.writer);
     uint32_t bit = level < MAX_INDENT ? 1U << level : 0;

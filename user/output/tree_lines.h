@@ -23,8 +23,9 @@ struct line {
     const char *host; /* NULL if it is about none */
     unsigned level;
     uint64_t start_ns, duration_ns, repeats;
-    bool has_duration, has_counters;
-    uint64_t counters[GT_MAX_COUNTERS];
+    bool has_duration, began_earlier;
+    uint64_t blocked_ns, cpu_wait_ns;
+    struct counter_sums counters;
 
     struct line_list {
         struct line *first, *last;

@@ -21,6 +21,8 @@ enum record_kind {
     RECORD_CALL_LEFT = 70, /* an open call's frame is gone from the stack */
     RECORD_END = 71,
     RECORD_SYMBOL = 72,
+    RECORD_STACK = 73,
+    RECORD_PROBE_OFF = 74, /* no more returns of this probe will be seen */
 
     /* Only in the parts of a rotated recording. */
     RECORD_CARRIED_CALL = 90, /* from an earlier part */
@@ -54,6 +56,8 @@ enum record_tag {
     TAG_HIDDEN = 23,
     TAG_ADDRESS = 24,
     TAG_FRAME = 25, /* repeats */
+    TAG_SAMPLED = 26,
+    TAG_PERIOD = 27,
 
     TAG_PART = 90,
     TAG_ENTRY = 91,

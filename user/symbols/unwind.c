@@ -165,8 +165,8 @@ static enum unwind_end apply(struct cursor *cursor, const struct frame_rule *rul
         caller.known &= convention->preserved;
     registers__set(&caller, sp, inputs.frame_address);
     cursor->registers = caller;
-    cursor->frame =
-        (struct stack_frame){caller.pc, !rule->is_signal_frame, cursor->frame.is_inferred, false};
+    cursor->frame = (struct stack_frame){caller.pc, !rule->is_signal_frame,
+                                         cursor->frame.is_inferred, false, 0};
     return UNWIND_GOING_ON;
 }
 
@@ -226,7 +226,7 @@ static bool skip_to_frame_record(struct cursor *cursor)
         if (next > record && next - record < MAX_FRAME_BYTES && follows_a_call(cursor, pc)) {
             cursor->registers = (struct registers){.pc = pc};
             registers__set(&cursor->registers, ARM64_FRAME_POINTER, next);
-            cursor->frame = (struct stack_frame){pc, true, true, true};
+            cursor->frame = (struct stack_frame){pc, true, true, true, 0};
             return true;
         }
     }
@@ -260,8 +260,11 @@ enum unwind_end unwind(const struct unwind_request *request, struct stack_frame 
                             .registers = request->registers,
                             .frame = {.pc = request->registers.pc}};
     for (*count = 0; *count < capacity;) {
+        const struct registers before = cursor.registers;
         frames[(*count)++] = cursor.frame;
         enum unwind_end end = step(&cursor, request->is_at_entry && *count == 1);
+        if (cursor.convention)
+            frames[*count - 1].stack_pointer = before.values[cursor.convention->stack_pointer];
         if (end)
             return end;
     }

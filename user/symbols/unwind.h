@@ -71,6 +71,7 @@ struct stack_frame {
      * It does follow a call, but may be left over from an earlier one. */
     bool is_inferred;
     bool follows_gap; /* the function that it called is missing from the stack */
+    uint64_t stack_pointer;
 };
 
 /* Fills `frames`, innermost first and starting with the given pc. Returns why it ended. */

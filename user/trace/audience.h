@@ -1,13 +1,17 @@
 /* What a trace tells its outputs, and the filters that decide which calls they show. */
 #pragma once
 
-#include "trace/call.h"
+#include "record/counter_layout.h"
+#include "trace/symbols.h"
 
 struct trace_info {
     const char *version, *host, *kernel;
     uint64_t realtime_ns; /* when it started */
     const char *counters[GT_MAX_COUNTERS];
     unsigned counter_count;
+    struct counter_layout layout; /* outputs use its units and marks, not its slots */
+    const char *sampled;          /* the event, or "" */
+    uint64_t sample_period;
     unsigned stream_count; /* over 1 if recordings are merged; a host that differs is then "" */
 };
 
@@ -24,6 +28,15 @@ struct trace_loss {
     uint64_t time_ns, calls;
     const char *host;
     unsigned stream;
+};
+
+struct trace_sample {
+    const struct process *process;
+    uint32_t tid;
+    uint64_t time_ns, address;
+    bool is_in_kernel;           /* then `address` is where the thread entered it */
+    const struct symbol *symbol; /* NULL if the address is in no file */
+    const struct call *call;     /* the innermost in progress, or NULL */
 };
 
 struct trace_totals {
@@ -45,6 +58,7 @@ struct observer {
         void (*process_end)(struct observer *, const struct process *);
         void (*note)(struct observer *, const struct trace_note *);
         void (*loss)(struct observer *, const struct trace_loss *);
+        void (*sample)(struct observer *, const struct trace_sample *);
         /* About ten times a second of the trace's time, while anything is happening. */
         void (*tick)(struct observer *, uint64_t now_ns);
         void (*finish)(struct observer *, const struct trace_totals *);

@@ -74,6 +74,9 @@ struct call {
     uint32_t tid; /* of the thread that entered it */
     uint64_t return_address;
     uint64_t start_ns; /* since the trace started */
+    /* It was in progress at attach: its start, its arguments and its return are unknown. */
+    bool began_earlier;
+    struct gt_header *stack; /* its RECORD_STACK or NULL; see call__callers */
     uint64_t nested_ns;
 
     /* The rest is set when it ends. */
@@ -83,6 +86,10 @@ struct call {
     bool failed;
     bool is_shown; /* it passes the output filters */
     bool has_counters;
+    unsigned unknown_counters, scaled_counters; /* a bit for each; a scaled one was multiplexed */
+    bool has_off_cpu, has_cpu_wait;
+    uint64_t off_cpu_ns;
+    uint64_t cpu_wait_ns; /* the part of that when it could have run; the rest, it was blocked */
     uint64_t counters[GT_MAX_COUNTERS], nested_counters[GT_MAX_COUNTERS];
 
     const struct work *work; /* what it means (trace/work.h), or NULL */
@@ -93,4 +100,9 @@ struct call {
 static inline uint64_t call__self_ns(const struct call *call)
 {
     return call->duration_ns > call->nested_ns ? call->duration_ns - call->nested_ns : 0;
+}
+
+static inline bool call__knows_counter(const struct call *call, unsigned counter)
+{
+    return call->has_counters && !(call->unknown_counters >> counter & 1);
 }

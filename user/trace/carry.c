@@ -185,6 +185,8 @@ static void give_open_calls(struct carry *carry, const struct nesting *nesting,
         vec_push(&calls, slot->value);
     vec_sort(&calls, by_entry);
     vec_each (call, &calls) {
+        if ((*call)->stack)
+            sink.take(sink.context, (*call)->stack);
         begin_call(&carry->record, *call);
         record__add_number(&carry->record, TAG_DURATION_NS, (*call)->nested_ns);
         record__add(&carry->record, TAG_NESTED_COUNTERS, (*call)->nested_counters,

@@ -81,9 +81,13 @@ static void choose_counters(struct merge *merge)
         const struct trace_info so_far = has_some ? *info : source->info;
         has_some = true;
         info->counter_count = 0;
-        for (unsigned i = 0; i < so_far.counter_count; i++)
-            if (trace_info__counter(&source->info, so_far.counters[i]) >= 0)
-                info->counters[info->counter_count++] = so_far.counters[i];
+        info->layout = so_far.layout;
+        for (unsigned i = 0; i < so_far.counter_count; i++) {
+            if (trace_info__counter(&source->info, so_far.counters[i]) < 0)
+                continue;
+            info->layout.recipes[info->counter_count] = so_far.layout.recipes[i];
+            info->counters[info->counter_count++] = so_far.counters[i];
+        }
     }
 }
 

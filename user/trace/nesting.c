@@ -1,6 +1,7 @@
 #include "trace/nesting.h"
 
 #include "base/diag.h"
+#include "trace/counters.h"
 #include "trace/symbols.h"
 #include "trace/value.h"
 
@@ -10,6 +11,7 @@
 #define REGION_BITS 15
 /* Functions that keep jumping to each other would otherwise nest without end. */
 #define LONGEST_TAIL_CHAIN 64
+#define MAX_WAITING_STACKS 4096
 #define MAX_OPEN_CALLS (1U << 18)
 
 struct thread {
@@ -91,6 +93,7 @@ static void leave_region(struct open_call *open)
 static void unlink_call(struct nesting *nesting, struct open_call *open)
 {
     table__remove(&nesting->open, open->sequence, 0);
+    free(open->call.stack);
     if (open->thread)
         open->thread->innermost = open->outer;
     else
@@ -113,7 +116,7 @@ static void charge_outer(const struct nesting *nesting, const struct call *call,
     outer->nested_ns += is_whole ? call->duration_ns : call->nested_ns;
     for (unsigned i = 0; i < nesting->counter_count; i++)
         outer->nested_counters[i] +=
-            call->id && call->has_counters ? call->counters[i] : call->nested_counters[i];
+            call->id && call__knows_counter(call, i) ? call->counters[i] : call->nested_counters[i];
 }
 
 /* For a call with no open call inside it. */
@@ -150,7 +153,8 @@ static void end_chain(struct nesting *nesting, struct open_call *last, enum call
         outer = open == last ? NULL : open->outer;
         const struct probe *probe = open->call.probe;
         enum call_end reason = end;
-        if (entry_of(open)->header.flags & GT_ENTRY_NO_EXIT)
+        if ((entry_of(open)->header.flags & GT_ENTRY_NO_EXIT) &&
+            !(open->call.began_earlier && end == CALL_IN_FLIGHT))
             reason = CALL_NOT_PROBED;
         else if (end == CALL_OPEN && !is_unwinding && probe->returns == GT_RETURNS_RET &&
                  probe->may_tail_call)
@@ -256,21 +260,42 @@ static struct open_call *copy_entry(struct nesting *nesting, const struct gt_ent
         nesting->spare = xcalloc(1, sizeof(*nesting->spare));
     struct open_call *open = nesting->spare;
     struct call_data *data = &open->call.data;
-    size_t words_at = sizeof(*entry) + nesting->counter_count * sizeof(uint64_t);
+    size_t words_at = sizeof(*entry) + nesting->layout.slot_count * sizeof(uint64_t);
     open->entry.size = 0;
     buffer__add(&open->entry, entry, entry->header.size);
-    if (!index_reads(&entry_of(open)->header,
+    data->entry_read_count = 0;
+    bool is_bare = entry->header.flags & GT_ENTRY_BEFORE_ATTACH;
+    if (!is_bare &&
+        !index_reads(&entry_of(open)->header,
                      words_at + probe->layout.word_count * sizeof(uint64_t),
                      probe->layout.entry_read_count, data->entry_reads, &data->entry_read_count))
         return NULL;
     data->words = (const void *)(open->entry.bytes + words_at);
-    data->readable_words = probe->layout.word_count;
+    data->readable_words = is_bare ? 0 : probe->layout.word_count;
     if ((entry->header.flags & GT_ENTRY_NO_STACK_WORDS) &&
         data->readable_words > nesting->argument_registers)
         data->readable_words = nesting->argument_registers;
     data->exit_read_count = 0;
     nesting->spare = open->next_root;
     return open;
+}
+
+void nesting__take_stack(struct nesting *nesting, const struct gt_header *record)
+{
+    /* One whose entry was dropped stays until its thread's next. */
+    if (nesting->stacks.count >= MAX_WAITING_STACKS)
+        table__free(&nesting->stacks, free);
+    if (record->size <= GT_MAX_RECORD_BYTES)
+        free(table__put(&nesting->stacks, record->tid, 0, xmemdup(record, record->size)));
+}
+
+static struct gt_header *claim_stack(struct nesting *nesting, const struct gt_entry *entry)
+{
+    struct gt_header *stack = table__remove(&nesting->stacks, entry->header.tid, 0);
+    if (!stack || record__number(stack, TAG_SEQUENCE, 0) == entry->sequence)
+        return stack;
+    free(stack);
+    return NULL;
 }
 
 bool nesting__enter(struct nesting *nesting, const struct gt_entry *entry,
@@ -306,12 +331,14 @@ bool nesting__enter(struct nesting *nesting, const struct gt_entry *entry,
     call->tid = entry->header.tid;
     call->return_address = is_tail ? outer->call.return_address : entry->return_address;
     call->start_ns = nesting__time(nesting, entry->header.time_ns);
+    call->began_earlier = entry->header.flags & GT_ENTRY_BEFORE_ATTACH;
+    call->stack = claim_stack(nesting, entry);
     link_call(nesting, open);
     vec_each (each, &nesting->audience->observers)
         if ((*each)->ops->enter && (call->id || (*each)->ops->sees_hidden))
             (*each)->ops->enter(*each, call);
     /* Past the kernel's depth limit a call stays open instead, so that the calls in it nest. */
-    if (probe->returns == GT_RETURNS_UNSEEN)
+    if (probe->returns == GT_RETURNS_UNSEEN && !call->began_earlier)
         end_call(nesting, open, CALL_NOT_PROBED);
     return true;
 }
@@ -323,26 +350,25 @@ static void measure(const struct nesting *nesting, struct open_call *open,
     struct call *call = &open->call;
     call->data.result = exit->value;
     call->duration_ns = end->time_ns > start->time_ns ? end->time_ns - start->time_ns : 0;
-    call->has_counters = start->tid == end->tid && start->counter_epoch &&
-                         start->counter_epoch == end->counter_epoch;
-    const uint64_t *before = (const void *)(entry_of(open) + 1), *after = (const void *)(exit + 1);
-    for (unsigned i = 0; i < nesting->counter_count; i++)
-        call->counters[i] = after[i] - before[i];
+    call__count(call, &nesting->layout, nesting->counter_count, start,
+                (const void *)(entry_of(open) + 1), end, (const void *)(exit + 1));
 }
 
 /* A function with probes on its return instructions never reaches one after a tail call, so it
  * ends when its callee does. */
 static struct open_call *tail_caller(const struct open_call *open)
 {
-    return open->tail_chain && open->outer->call.probe->returns == GT_RETURNS_RET ? open->outer
-                                                                                  : NULL;
+    return open->tail_chain && !open->outer->call.began_earlier &&
+                   open->outer->call.probe->returns == GT_RETURNS_RET
+               ? open->outer
+               : NULL;
 }
 
 bool nesting__exit(struct nesting *nesting, const struct gt_exit *exit)
 {
-    size_t reads_at = sizeof(*exit) + nesting->counter_count * sizeof(uint64_t);
+    size_t reads_at = sizeof(*exit) + nesting->layout.slot_count * sizeof(uint64_t);
     struct open_call *open = table__get(&nesting->open, exit->sequence, 0);
-    if (!open) {
+    if (!open || open->call.began_earlier) {
         debug(DEBUG_TRACE, "exit %llx has no open call", exit->sequence);
         nesting->late_exits++;
         return true;
@@ -382,6 +408,31 @@ void nesting__call_left(struct nesting *nesting, uint64_t sequence)
         open = open->outer;
     if (open)
         abandon(nesting, open);
+}
+
+const struct call *nesting__innermost(const struct nesting *nesting, uint32_t pid, uint32_t tid)
+{
+    const struct traced_process *process = table__get(&nesting->processes, pid, 0);
+    const struct thread *thread = process ? table__get(&process->threads, tid, 0) : NULL;
+    const struct call *call = thread && thread->innermost ? &thread->innermost->call : NULL;
+    return call && !call->id ? call->parent : call;
+}
+
+void nesting__end_probe(struct nesting *nesting, const struct probe *probe)
+{
+    /* They stay open, so that the calls in them still nest, until the stack shows them gone. */
+    VEC(uint64_t) innermost = {0};
+    table_each (slot, &nesting->open) {
+        struct open_call *open = slot->value;
+        if (open->call.probe != probe)
+            continue;
+        ((struct gt_header *)open->entry.bytes)->flags |= GT_ENTRY_NO_EXIT;
+        if (!open->inner)
+            vec_push(&innermost, open->sequence);
+    }
+    vec_each (sequence, &innermost)
+        nesting__call_left(nesting, *sequence);
+    vec_free(&innermost);
 }
 
 void nesting__end_thread(struct nesting *nesting, uint32_t pid, uint32_t tid)
@@ -431,6 +482,7 @@ void nesting__finish(struct nesting *nesting, uint64_t now_ns)
     vec_free(&pids);
     table__free(&nesting->processes, NULL);
     table__free(&nesting->open, NULL);
+    table__free(&nesting->stacks, free);
     for (struct open_call *open; (open = nesting->spare);) {
         nesting->spare = open->next_root;
         buffer__free(&open->entry);

@@ -8,6 +8,8 @@
 struct nesting {
     struct audience *audience;
     unsigned counter_count;
+    struct counter_layout layout; /* its recipes are in the order that outputs show */
+    struct table stacks;          /* by thread: the callers of the entry that comes next */
     unsigned argument_registers;
     uint64_t origin_ns;
     uint64_t offset_ns; /* of the origin, among merged recordings */
@@ -38,6 +40,12 @@ bool nesting__enter(struct nesting *nesting, const struct gt_entry *entry,
 bool nesting__exit(struct nesting *nesting, const struct gt_exit *exit);
 void nesting__lose_exit(struct nesting *nesting, uint64_t sequence);
 void nesting__call_left(struct nesting *nesting, uint64_t sequence);
+/* Keeps a RECORD_STACK for the entry that follows it. */
+void nesting__take_stack(struct nesting *nesting, const struct gt_header *record);
+/* The innermost call or range that outputs know of on the thread's own stack, or NULL. */
+const struct call *nesting__innermost(const struct nesting *nesting, uint32_t pid, uint32_t tid);
+/* Ends the probe's open calls, whose returns will not be seen. */
+void nesting__end_probe(struct nesting *nesting, const struct probe *probe);
 void nesting__end_thread(struct nesting *nesting, uint32_t pid, uint32_t tid);
 /* Its open calls end as `end`. */
 void nesting__end_process(struct nesting *nesting, uint32_t pid, enum call_end end,

@@ -23,6 +23,36 @@ const struct code_frame *call__site(const struct call *call)
     return symbol && symbol->frame_count ? &symbol->frames[0] : NULL;
 }
 
+bool call__callers(const struct call *call, struct callers *callers)
+{
+    *callers =
+        (struct callers){call->process, &call->return_address, 1, 0, "the call site only", true};
+    if (!call->stack)
+        return (call->failed || api_function__has_role(call->probe->function, API_ROLE_ALLOC)) &&
+               call__site(call);
+    size_t size;
+    callers->addresses = record__field(call->stack, TAG_ADDRESS, 0, &size);
+    callers->count = size / sizeof(*callers->addresses);
+    callers->shortfall = record__nth_text(call->stack, TAG_TEXT, 0);
+    callers->is_site_only = false;
+    return true;
+}
+
+const struct code_frame *callers__next(struct callers *callers)
+{
+    static const struct code_frame unknown = {"?", "", 0, ""};
+    if (!callers->count)
+        return NULL;
+    const struct symbol *symbol = process__symbol(callers->process, *callers->addresses);
+    size_t frames = symbol ? symbol->frame_count : 0, index = callers->inlined++;
+    if (callers->inlined >= frames) {
+        callers->inlined = 0;
+        callers->addresses++;
+        callers->count--;
+    }
+    return index < frames ? &symbol->frames[index] : &unknown;
+}
+
 void code_frame__describe(const struct code_frame *frame, struct buffer *out)
 {
     const char *slash = strrchr(frame->file, '/');
@@ -41,7 +71,7 @@ static bool parse_frame(struct code_frame *frame, const char *field, size_t size
         if (!field++)
             return false;
     }
-    *frame = (struct code_frame){parts[1], parts[2], (unsigned)strtoul(parts[0], NULL, 10)};
+    *frame = (struct code_frame){parts[1], parts[2], (unsigned)strtoul(parts[0], NULL, 10), ""};
     return true;
 }
 
@@ -56,7 +86,7 @@ void process__add_symbol(struct process *process, const struct gt_header *record
     for (const char *field; count < MAX_FRAMES &&
                             (field = record__field(record, TAG_FRAME, count, &size)) &&
                             parse_frame(&frames[count], field, size);)
-        count++;
+        frames[count++].module = record__text(record, TAG_FILE);
     stored->symbol = xmalloc(sizeof(struct symbol) + count * sizeof(*frames));
     *stored->symbol =
         (struct symbol){record__text(record, TAG_SYMBOL), record__text(record, TAG_FILE), count};

@@ -9,6 +9,7 @@ struct code_frame {
     const char *function; /* demangled, without parameters; "" if unknown */
     const char *file;     /* "" if unknown */
     unsigned line;
+    const char *module;
 };
 
 struct symbol {
@@ -23,6 +24,19 @@ struct symbol {
 const struct symbol *process__symbol(const struct process *process, uint64_t address);
 /* Where the call was made from, or NULL. */
 const struct code_frame *call__site(const struct call *call);
+/* A walk up a call's callers. */
+struct callers {
+    const struct process *process;
+    const uint64_t *addresses;
+    size_t count, inlined;
+    const char *shortfall; /* why they are not the whole, certain stack; or NULL */
+    bool is_site_only;
+};
+
+/* Its stack if that was taken, or else the site of a failure or an allocation. False if neither. */
+bool call__callers(const struct call *call, struct callers *callers);
+/* Innermost first; NULL at the end. */
+const struct code_frame *callers__next(struct callers *callers);
 /* "grow (pool.c:41)", not escaped. */
 void code_frame__describe(const struct code_frame *frame, struct buffer *out);
 

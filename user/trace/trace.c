@@ -4,6 +4,7 @@
 
 #include "base/diag.h"
 #include "base/units.h"
+#include "trace/counters.h"
 #include "trace/nesting.h"
 #include "trace/symbols.h"
 
@@ -18,10 +19,8 @@ struct trace {
     struct gt_header *start; /* a copy of that record, which `info` points into */
     struct trace_info info;
     const struct trace_info *merged_info; /* NULL unless it is merged */
-    bool moves_counters;
-    uint8_t counter_order[GT_MAX_COUNTERS];
-    struct buffer moved;
-    struct table hidden_twins; /* by probe */
+    int counter_order[GT_MAX_COUNTERS];   /* for each that is shown: which of its own, or -1 */
+    struct table hidden_twins;            /* by probe */
     uint64_t now_ns;
     uint64_t lost_calls;
     bool has_ended;
@@ -52,7 +51,14 @@ void trace_info__read(struct trace_info *info, const struct gt_header *start)
                                 .host = record__text(start, TAG_HOST),
                                 .kernel = record__text(start, TAG_KERNEL),
                                 .realtime_ns = record__number(start, TAG_REALTIME_NS, 0),
+                                .sampled = record__text(start, TAG_SAMPLED),
+                                .sample_period = record__number(start, TAG_PERIOD, 0),
+                                .layout = {.off_cpu_slot = NO_SLOT, .run_delay_slot = NO_SLOT},
                                 .stream_count = 1};
+    size_t size;
+    const void *layout = record__field(start, TAG_LAYOUT, 0, &size);
+    if (size == sizeof(info->layout))
+        memcpy(&info->layout, layout, size);
     for (const char *name; info->counter_count < GT_MAX_COUNTERS &&
                            (name = record__nth_text(start, TAG_COUNTER, info->counter_count));)
         info->counters[info->counter_count++] = name;
@@ -66,46 +72,36 @@ int trace_info__counter(const struct trace_info *info, const char *name)
     return -1;
 }
 
-static void take_start(struct trace *trace, const struct gt_header *record)
+static int take_start(struct trace *trace, const struct gt_header *record, struct error *error)
 {
     record = trace->start = xmemdup(record, record->size);
     struct trace_info *info = &trace->info;
     trace_info__read(info, record);
     trace->nesting.host = info->host;
-    trace->nesting.counter_count = info->counter_count;
     trace->nesting.argument_registers = (unsigned)record__number(record, TAG_ARGUMENT_REGISTERS, 0);
     trace->nesting.origin_ns = record->time_ns;
-    const struct trace_info *shown = trace->merged_info;
-    for (unsigned i = 0; shown && i < shown->counter_count; i++) {
-        int own = trace_info__counter(info, shown->counters[i]);
-        trace->counter_order[i] = own < 0 ? 0 : (uint8_t)own;
-        trace->moves_counters |= own != (int)i;
+    bool is_sound = counter_layout__is_sound(&info->layout, info->counter_count);
+    if (!is_sound)
+        trace_info__read(info, NULL);
+    const struct trace_info *shown = trace->merged_info ? trace->merged_info : info;
+    static const struct counter_recipe absent = {.terms = {{NO_SLOT, NO_SLOT}, {NO_SLOT, NO_SLOT}}};
+    trace->nesting.counter_count = shown->counter_count;
+    trace->nesting.layout = info->layout;
+    for (unsigned i = 0; i < shown->counter_count; i++) {
+        int own = trace->counter_order[i] = trace_info__counter(info, shown->counters[i]);
+        trace->nesting.layout.recipes[i] = own < 0 ? absent : info->layout.recipes[own];
     }
-    if (!shown)
+    if (!trace->merged_info)
         audience__start(trace->audience, info);
+    return is_sound ? 0 : error__set(error, -EBADMSG, "its counters are malformed");
 }
 
 static void order_counters(const struct trace *trace, uint64_t *counters)
 {
-    uint64_t own[GT_MAX_COUNTERS] = {0};
-    memcpy(own, counters, trace->info.counter_count * sizeof(*own));
-    for (unsigned i = 0; trace->moves_counters && i < trace->info.counter_count; i++)
-        counters[i] = own[trace->counter_order[i]];
-}
-
-/* An entry or an exit, with its counters where the audience expects them. */
-static const void *as_shown(struct trace *trace, const struct gt_header *record, size_t counters_at)
-{
-    if (!trace->moves_counters ||
-        record->size < counters_at + trace->info.counter_count * sizeof(uint64_t))
-        return record;
-    trace->moved.size = 0;
-    buffer__add(&trace->moved, record, record->size);
-    struct gt_header *moved = (void *)trace->moved.bytes;
-    order_counters(trace, (void *)(trace->moved.bytes + counters_at));
-    if (!trace->info.counter_count)
-        moved->counter_epoch = 0;
-    return moved;
+    uint64_t own[GT_MAX_COUNTERS];
+    memcpy(own, counters, sizeof(own));
+    for (unsigned i = 0; i < trace->nesting.counter_count; i++)
+        counters[i] = trace->counter_order[i] < 0 ? 0 : own[trace->counter_order[i]];
 }
 
 static void tell_note(struct trace *trace, const char *kind, char *text)
@@ -173,7 +169,11 @@ static void take_task(struct trace *trace, const struct gt_task *task)
 {
     struct nesting *nesting = &trace->nesting;
     uint32_t pid = task->header.pid;
-    if (task->event == GT_TASK_FIRST_CALL || task->event == GT_TASK_THREAD_EXIT)
+    /* A first call means that any open calls were an earlier thread's, unless they are from before
+     * the attach. */
+    const struct call *open = nesting__innermost(nesting, pid, task->header.tid);
+    if (task->event == GT_TASK_THREAD_EXIT ||
+        (task->event == GT_TASK_FIRST_CALL && !(open && open->began_earlier)))
         nesting__end_thread(nesting, pid, task->header.tid);
     if (task->event == GT_TASK_FIRST_CALL)
         memcpy(nesting__process(nesting, pid)->name, task->name, sizeof(task->name));
@@ -186,6 +186,27 @@ static void take_task(struct trace *trace, const struct gt_task *task)
         take_exec(trace, pid);
     if (task->event == GT_TASK_PROCESS_EXIT)
         nesting__end_process(nesting, pid, CALL_IN_FLIGHT, trace->now_ns);
+}
+
+static void take_sample(struct trace *trace, const struct gt_sample *record)
+{
+    const struct gt_header *header = &record->header;
+    struct trace_sample sample = {
+        .process = nesting__process(&trace->nesting, header->pid),
+        .tid = header->tid,
+        .time_ns = nesting__time(&trace->nesting, header->time_ns),
+        .address = record->address,
+        .is_in_kernel = header->flags & GT_SAMPLE_IN_KERNEL,
+        .call = nesting__innermost(&trace->nesting, header->pid, header->tid),
+    };
+    sample.symbol = process__symbol(sample.process, sample.address);
+    /* A sample is filtered by its time and its process, as an instant at the top would be. */
+    struct call_filter filter = trace->audience->filter;
+    filter.errors_only = false;
+    filter.min_duration_ns = 0;
+    struct call instant = {.process = (struct process *)sample.process, .start_ns = sample.time_ns};
+    if (call_filter__passes(&filter, &instant, 0))
+        audience__tell(trace->audience, sample, &sample);
 }
 
 static void take_end(struct trace *trace, const struct gt_header *record)
@@ -215,6 +236,8 @@ static size_t least_size(unsigned kind)
         return sizeof(struct gt_loss);
     case GT_RECORD_TASK:
         return sizeof(struct gt_task);
+    case GT_RECORD_SAMPLE:
+        return sizeof(struct gt_sample);
     default:
         return sizeof(struct gt_header);
     }
@@ -243,15 +266,14 @@ static int take_entry(struct trace *trace, const struct gt_entry *entry, bool hi
                       struct error *error)
 {
     const struct probe *probe = stream_definitions__probe(&trace->definitions, entry->probe);
-    if (probe && nesting__enter(&trace->nesting, as_shown(trace, &entry->header, sizeof(*entry)),
-                                hides ? hidden_twin(trace, probe) : probe))
+    if (probe && nesting__enter(&trace->nesting, entry, hides ? hidden_twin(trace, probe) : probe))
         return 0;
     return error__set(error, -EBADMSG, "a call's entry is malformed, or too many are open at once");
 }
 
 static int take_exit(struct trace *trace, const struct gt_header *exit, struct error *error)
 {
-    return nesting__exit(&trace->nesting, as_shown(trace, exit, sizeof(struct gt_exit)))
+    return nesting__exit(&trace->nesting, (const void *)exit)
                ? 0
                : error__set(error, -EBADMSG, "a call's exit is malformed");
 }
@@ -330,7 +352,17 @@ int trace__take(struct trace *trace, const struct gt_header *record, struct erro
         take_task(trace, (const void *)record);
         break;
     case RECORD_START:
-        take_start(trace, record);
+        return take_start(trace, record, error);
+    case RECORD_STACK:
+        nesting__take_stack(&trace->nesting, record);
+        break;
+    case GT_RECORD_SAMPLE:
+        take_sample(trace, (const void *)record);
+        break;
+    case RECORD_PROBE_OFF:
+        nesting__end_probe(&trace->nesting,
+                           stream_definitions__probe(&trace->definitions,
+                                                     (uint32_t)record__number(record, TAG_ID, 0)));
         break;
     case RECORD_LIBRARY:
     case RECORD_PROBE:
@@ -404,7 +436,6 @@ void trace__free(struct trace *trace)
     stream_definitions__free(&trace->definitions);
     definitions__free(&trace->own_definitions);
     table__free(&trace->hidden_twins, free);
-    buffer__free(&trace->moved);
     free(trace->start);
     free(trace);
 }

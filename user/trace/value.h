@@ -25,7 +25,7 @@ struct value {
     uint32_t offset;
 };
 
-struct value call__argument(const struct call *call, int param);
+struct value call__argument(const struct call *call, int index);
 /* Unknown if the call has not returned, or returns nothing. */
 struct value call__result(const struct call *call);
 /* The result or the output that says whether it failed; unknown if it has none. */

@@ -1,0 +1,179 @@
+#include "capture/in_progress.h"
+
+#include "base/units.h"
+#include "capture/frames.h"
+#include "symbols/call_site.h"
+#include "symbols/symbolizer.h"
+
+#ifdef __x86_64__
+#define RETURN_SLOT_BYTES 8
+#define STACK_POINTER X86_STACK_POINTER
+#else
+#define RETURN_SLOT_BYTES 0
+#define STACK_POINTER ARM64_STACK_POINTER
+#endif
+#define ADDRESS_MASK 0xffffffffffffULL /* drops an authentication code */
+
+struct search {
+    struct namer *namer;
+    watched_calls *watched;
+    struct name_table by_symbol; /* a probe number */
+    uint64_t last_sequence;      /* BPF's have a thread's number in their upper bits */
+
+    const struct thread_stack *stack;
+    const struct address_space *space;
+    struct stack_frame frames[MAX_STACK_FRAMES];
+    size_t count;
+    enum unwind_end end;
+};
+
+static bool is_loaded(const struct search *search, const char *path)
+{
+    vec_each (code, &search->space->code)
+        if (!strcmp(code->image->path, path))
+            return true;
+    return false;
+}
+
+/* Of several with this symbol, the one in `image`, or else in any file of the process. */
+static uint32_t find_probe(const struct search *search, const char *symbol,
+                           const struct image *image)
+{
+    const struct probe_registry *registry = search->namer->registry;
+    uint32_t first = symbol ? (uint32_t)(uintptr_t)name_table__get(&search->by_symbol, symbol) : 0;
+    for (uint32_t probe = first; probe && probe <= registry->probe_count; probe++) {
+        const struct probe_facts *facts = probe_registry__facts(registry, probe);
+        if (!facts->is_hidden && !strcmp(facts->symbol, symbol) &&
+            (image ? !strcmp(image->path, facts->image->path)
+                   : is_loaded(search, facts->image->path)))
+            return probe;
+    }
+    return 0;
+}
+
+static uint32_t probe_holding(const struct search *search, uint64_t address)
+{
+    uint64_t linked;
+    struct image *image = address_space__code_at(search->space, address, &linked);
+    const struct elf_symbol *symbol = image ? elf_file__symbol_at(image->elf, linked) : NULL;
+    return symbol ? find_probe(search, symbol->name, image) : 0;
+}
+
+/* The loaders leave by a tail call, so only the instruction that called them shows their name. */
+static uint32_t probe_called_from(const struct search *search, const struct stack_frame *caller)
+{
+    uint64_t linked, target;
+    struct image *image = address_space__code_at(search->space, caller->pc - 1, &linked);
+    struct callee callee;
+    if (!image || !caller->is_return_address || !call_site__callee(image->elf, linked + 1, &callee))
+        return 0;
+    uint64_t slot = caller->pc - 1 - linked + callee.slot;
+    if (callee.slot && procfs__peek(search->stack->tid, slot, &target, sizeof(target)))
+        return probe_holding(search, target);
+    return find_probe(search, callee.symbol, NULL);
+}
+
+/* The highest word under the caller's frame that holds the return address. */
+static struct watched_call find_slot(const struct search *search, const struct stack_frame *caller)
+{
+    const struct thread_stack *stack = search->stack;
+    struct watched_call call = {.pid = stack->pid};
+    for (uint64_t at = caller->stack_pointer - stack->registers.stack_pointer;
+         at >= sizeof(uint64_t) && at <= stack->bytes.size;) {
+        at -= sizeof(uint64_t);
+        memcpy(&call.contents, stack->bytes.bytes + at, sizeof(call.contents));
+        if ((call.contents & ADDRESS_MASK) == caller->pc) {
+            call.slot = stack->registers.stack_pointer + at;
+            break;
+        }
+    }
+    return call;
+}
+
+static bool has_ended(const struct watched_call *call)
+{
+    uint64_t now;
+    return call->slot &&
+           (!procfs__peek(call->pid, call->slot, &now, sizeof(now)) || now != call->contents);
+}
+
+/* False if the call has ended since, and so have those inside it. */
+static bool report(struct search *search, uint32_t probe, size_t caller_index, bool is_tail_call)
+{
+    const struct stack_frame *caller = &search->frames[caller_index];
+    struct watched_call call = find_slot(search, caller);
+    if (has_ended(&call))
+        return false;
+    call.sequence = ++search->last_sequence;
+    vec_push(search->watched, call);
+    struct gt_entry entry = {
+        .header = {.size = sizeof(entry),
+                   .kind = GT_RECORD_ENTRY,
+                   .flags = GT_ENTRY_BEFORE_ATTACH | GT_ENTRY_NO_EXIT |
+                            (is_tail_call ? GT_ENTRY_CHAINED : 0),
+                   .pid = (uint32_t)search->stack->pid,
+                   .tid = (uint32_t)search->stack->tid},
+        .sequence = call.sequence,
+        .stack_pointer = caller->stack_pointer - RETURN_SLOT_BYTES,
+        .return_address = caller->pc,
+        .probe = probe,
+    };
+    namer__send_stack(search->namer, &entry.header, call.sequence, caller,
+                      search->count - caller_index, search->end);
+    search->namer->sink.take(search->namer->sink.context, &entry.header);
+    return true;
+}
+
+static void search_thread(struct search *search, const struct thread_stack *stack)
+{
+    struct unwind_request request = {
+        .registers = registers__from(&stack->registers),
+        .memory = {stack->registers.stack_pointer, stack->bytes.bytes, stack->bytes.size, NULL,
+                   NULL},
+    };
+    if (!stack->has_all_registers)
+        request.registers.known = 1U << STACK_POINTER;
+    search->stack = stack;
+    search->end =
+        namer__unwind(search->namer, stack->pid, 0, &request, search->frames, &search->count);
+    search->space = request.space;
+    for (size_t i = search->count - 1; i > 0; i--) {
+        const struct stack_frame *frame = &search->frames[i - 1];
+        uint32_t called = probe_called_from(search, &search->frames[i]);
+        uint32_t running = search->frames[i].follows_gap
+                               ? 0
+                               : probe_holding(search, frame->pc - frame->is_return_address);
+        if ((called && !report(search, called, i, false)) ||
+            (running && running != called && !report(search, running, i, called)))
+            return;
+    }
+}
+
+void in_progress__report(const struct thread_stacks *stacks, struct namer *namer,
+                         watched_calls *watched)
+{
+    struct search search = {.namer = namer, .watched = watched};
+    for (uint32_t probe = namer->registry->probe_count; probe > 0; probe--)
+        name_table__put(&search.by_symbol, probe_registry__facts(namer->registry, probe)->symbol,
+                        (void *)(uintptr_t)probe);
+    vec_each (stack, &stacks->stacks)
+        if (namer->registry->probe_count)
+            search_thread(&search, stack);
+    name_table__free(&search.by_symbol, NULL);
+}
+
+void in_progress__sweep(watched_calls *watched, struct programs *programs)
+{
+    size_t kept = 0;
+    vec_each (call, watched) {
+        uint64_t now;
+        /* If it cannot be read the process has ended, with the call still in flight. */
+        if (!procfs__peek(call->pid, call->slot, &now, sizeof(now)))
+            continue;
+        if (now == call->contents)
+            watched->items[kept++] = *call;
+        else
+            frames__report_left(programs, call->pid, call->sequence);
+    }
+    watched->count = kept;
+}

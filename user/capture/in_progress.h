@@ -1,0 +1,21 @@
+/* Calls that began before the probes were on, as in a job that is already hung. They are found on
+ * the threads' stacks, and enter the stream as entries with no arguments and no start. */
+#pragma once
+
+#include "capture/namer.h"
+#include "capture/thread_stacks.h"
+
+/* No probe sees such a call return, but the word that holds its return address then changes. */
+struct watched_call {
+    pid_t pid;
+    uint64_t sequence, slot, contents;
+};
+
+typedef VEC(struct watched_call) watched_calls;
+
+/* Sends the entries through the namer's sink. The stacks must be from before the probes went on,
+ * or they would hold calls that the probes report too. */
+void in_progress__report(const struct thread_stacks *stacks, struct namer *namer,
+                         watched_calls *watched);
+/* Tells the stream of those that have ended. */
+void in_progress__sweep(watched_calls *watched, struct programs *programs);

@@ -1,0 +1,21 @@
+/* A copy of each thread's registers and stack, taken without stopping it: from /proc for one that
+ * is blocked, and by one perf sample for one that is running. */
+#pragma once
+
+#include "capture/programs.h"
+
+struct thread_stack {
+    pid_t pid, tid;
+    struct gt_registers registers;
+    bool has_all_registers; /* else only the pc and the stack pointer */
+    struct buffer bytes;    /* from the stack pointer up */
+};
+
+struct thread_stacks {
+    VEC(struct thread_stack) stacks;
+    size_t missed; /* threads that could be caught neither way */
+};
+
+void thread_stacks__take(struct thread_stacks *stacks, struct programs *programs,
+                         const pid_list *pids);
+void thread_stacks__free(struct thread_stacks *stacks);

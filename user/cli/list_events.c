@@ -1,0 +1,56 @@
+/* `list --events`: the counters that -e and --sample can name, each tried on this machine. */
+#include "base/diag.h"
+#include "base/escape.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "output/grid.h"
+
+struct event_listing {
+    bool is_json;
+    struct buffer out;
+    struct grid grid;
+    size_t unavailable;
+    const char *reason;
+};
+
+static void try_event(void *context, const char *group, const char *name)
+{
+    struct event_listing *listing = context;
+    struct event_meaning meaning;
+    struct error unused;
+    if (event_name__resolve(name, &meaning, &unused))
+        return;
+    const char *reason = event_meaning__try(&meaning);
+    if (listing->is_json) {
+        buffer__text(&listing->out, "{\"type\":\"event\",\"name\":");
+        escape__json(&listing->out, name, strlen(name));
+        buffer__printf(&listing->out, ",\"group\":\"%s\",\"approximate\":%s,\"available\":%s}\n",
+                       group, meaning.is_approximate ? "true" : "false", reason ? "false" : "true");
+    } else if (!reason) {
+        grid__cell(&listing->grid, name);
+        grid__cell(&listing->grid, group);
+        grid__cell(&listing->grid, meaning.is_approximate ? "approximate" : "");
+    }
+    listing->unavailable += reason != NULL;
+    listing->reason = reason ? reason : listing->reason;
+}
+
+int command__list_events(const struct invocation *invocation)
+{
+    const struct output_format *format = invocation->options.format;
+    struct error error;
+    if (privilege__check_for_tracing(&error)) {
+        diag("trying the counters takes the privilege that tracing does; run it with sudo");
+        return EXIT_FAILURE;
+    }
+    struct event_listing listing = {.is_json = format && !strcmp(format->name, "jsonl")};
+    grid__column(&listing.grid, "COUNTER", true);
+    grid__column(&listing.grid, "KIND", true);
+    grid__column(&listing.grid, "", true);
+    event_names__list(try_event, &listing);
+    grid__print(&listing.grid, &listing.out, false);
+    if (listing.unavailable && !listing.is_json)
+        buffer__printf(&listing.out, "%s more are known but do not count here: %s.\n",
+                       units__grouped(listing.unavailable).text, listing.reason);
+    return command__print(&listing.out);
+}

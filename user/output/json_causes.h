@@ -1,0 +1,9 @@
+/* The JSON fields that explain a call: its counters, its time off the CPU, and its callers. */
+#pragma once
+
+#include "trace/audience.h"
+
+/* Each field starts with a comma. */
+void json_causes__add(struct buffer *out, const struct call *call, const struct trace_info *info);
+/* A whole line. */
+void json_sample__add(struct buffer *out, const struct trace_sample *sample);
