@@ -83,7 +83,10 @@ def run_guest(arguments: argparse.Namespace, guest: Guest) -> tuple[bool, str]:
     """Returns whether the guest succeeded, and a line that says how it went."""
     binary = arguments.build / "static" / guest.architecture / "gputrace"
     fixtures = arguments.build / "guests" / guest.architecture / "fixtures"
-    files = [CHECKOUT / "tests", binary, fixtures, *(file.resolve() for file in arguments.file)]
+    # Test modules read the sources while they are collected.
+    sources = [path for path in CHECKOUT.glob("[!.]*")
+               if path.name != "build" and not arguments.build.is_relative_to(path)]
+    files = [*sources, binary, fixtures, *(file.resolve() for file in arguments.file)]
     settings = Settings(arguments.cpus or (1 if arguments.exact_counters else 2),
                         arguments.exact_counters, arguments.time_limit, arguments.silence_limit,
                         arguments.kernel_args)
