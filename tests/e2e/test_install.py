@@ -10,7 +10,7 @@ import pytest
 from harness import BINARY, NOBODY, ROOT, SCALE, ZE, Lab
 
 PREFIX = "opt/gpu tools"
-SOURCES = ["Makefile", "README.md", "bpf", "docs", "tools", "user", "vmlinux", ".gitignore"]
+SOURCES = "Makefile README.md bpf docs tests tools user vmlinux .gitignore".split()
 OPTIONS = re.findall(r'^    \{"([a-z-]+)", (?:\'(.)\'|0),',
                      (ROOT / "user/cli/option_table.c").read_text(), re.M)
 COMMANDS = re.findall(r'\[COMMAND_(?!TRACE)\w+\] = "(\w+)"',

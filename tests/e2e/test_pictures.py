@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from harness import PLAIN, ZE, assert_refusal
+from recordings import as_if_from
 from timeline import Timeline
 
 
@@ -115,11 +116,13 @@ def test_losses_are_drawn(lab):
 
 
 def test_counters(lab):
-    trace, timeline = draw(lab, f"{PLAIN} -e page-faults", "./plain faults=100 faults=300")
+    trace, timeline = draw(lab, f"{PLAIN} -e page-faults,rss", "./plain faults=100 faults=300")
     first, second = (call["counters"]["page-faults"] for call in trace.named("plain_touch"))
     assert 100 <= first < 110 and 300 <= second < 310
     assert [each.notes["page-faults"] for each in timeline.named("plain_touch")] == [first, second]
     assert timeline.tracks_named("page-faults in calls")[0].values == [first, first + second]
+    assert timeline.tracks_named("rss after calls")[0].values == [
+        call["counters"]["rss"] for call in trace.named("plain_touch")]
     assert fold(lab, "--weight page-faults") == {"plain;plain_touch": first + second}
 
 
@@ -155,13 +158,13 @@ def test_folded_says_what_it_cannot_weigh(lab):
     assert not run.out and "leave out 3 calls whose duration is unknown" in run.err
 
 
-@pytest.mark.parametrize("weight", ["tiem", "context-switches"])
+@pytest.mark.parametrize("weight", ["tiem", "context-switches", "rss"])
 def test_an_unknown_weight(lab, weight):
-    lab.trace(f"{PLAIN} -e page-faults -w run.gputrace", "./plain leaf=1")
-    for rest in (["report", "run.gputrace"], [f"{PLAIN} -e page-faults", "-- ./plain say=ran"]):
+    lab.trace(f"{PLAIN} -e page-faults,rss -w run.gputrace", "./plain leaf=1")
+    for rest in (["report", "run.gputrace"], [f"{PLAIN} -e page-faults,rss", "-- ./plain say=ran"]):
         run = lab.gputrace(rest[0], "-o folded:- --weight", weight, rest[1], status=1)
         assert not run.out
-        assert f"'{weight}': this trace has only time, calls, page-faults;" in run.err
+        assert f"'{weight}': this trace can be weighed by time, calls, page-faults;" in run.err
 
 
 def test_arrows_kernels_and_memory(lab):
@@ -187,3 +190,34 @@ def test_a_kernels_name_stays_one_frame(lab):
     lab.trace(f"{ZE} -w run.gputrace", "./ze setup", ["kernel=a;b 7\nc;\x1b"], "launch=2")
     assert fold(lab, "--weight calls --channel launch") == {
         "ze;zeCommandListAppendLaunchKernel;a:b 7\\nc:\\x1b": 2}
+
+
+def test_callers(lab):
+    _, timeline = draw(lab, f"{PLAIN} --stack", "./plain own=1 recurse=2")
+    assert timeline.named("plain_leaf")[0].notes["stack"][0].startswith("program_function (plain.c")
+    stacks = sorted(stack.split(";") for stack in fold(lab, "--weight calls"))
+    assert [frames[-3:] for frames in stacks] == [
+        ["own", "program_function", "plain_leaf"], [stacks[1][-3], "recurse", "plain_recurse"],
+        ["recurse", "plain_recurse", "plain_recurse"]]
+    assert all(frames[:2] == ["plain", "_start"] for frames in stacks)
+
+
+def test_a_call_from_before_the_attach(lab):
+    hung = lab.start("./plain hang=1").waiting()
+    lab.attach(PLAIN, "-w run.gputrace -p", hung.pid).stop()
+    drawn, = redraw(lab, "run.gputrace").by_id.values()
+    assert drawn.name == "plain_call (began earlier, in-flight)"
+    assert set(drawn.notes["args"].values()) == {"?"}
+
+
+def test_hosts_with_the_same_pid_stay_apart(lab):
+    pid, = lab.trace(f"{PLAIN} -w run.gputrace", "./plain outer=2").counts("pid")
+    for rank in range(2):
+        data = as_if_from((lab / "run.gputrace").read_bytes(), f"node{rank}", rank, rank)
+        (lab / f"{rank}.gputrace").write_bytes(data)
+    timeline = redraw(lab, "0.gputrace 1.gputrace")
+    assert_same_calls(lab.report("0.gputrace 1.gputrace"), timeline)
+    first, = timeline.tracks_named("plain rank 0 on node0")
+    second, = timeline.tracks_named(f"plain rank 1 on node1 (pid {pid})")
+    assert Counter(each.track.pid for each in timeline.named("plain_outer")) == {
+        first.pid: 2, second.pid: 2}

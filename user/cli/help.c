@@ -26,7 +26,10 @@ static const char examples[] =
     "  sudo gputrace -w run.gputrace -- ./app        record now, look later\n"
     "  gputrace report --min-duration 1ms run.gputrace       the slow calls\n"
     "  gputrace report -o perfetto:run.pftrace run.gputrace  a timeline for the Perfetto UI\n"
-    "  gputrace report -o folded:run.folded run.gputrace     stacks for a flame graph\n";
+    "  gputrace report -o folded:run.folded run.gputrace     stacks for a flame graph\n"
+    "  mpirun gputrace -w run.%r.gputrace -- ./app           a recording for each rank\n"
+    "  gputrace report -c run.*.gputrace                     which rank is slowest?\n"
+    "  gputrace diff old.gputrace new.gputrace               what changed?\n";
 
 static void add_values(struct buffer *text)
 {

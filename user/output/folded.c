@@ -12,6 +12,7 @@
 /* Past this, the stacks so far are written and forgotten. Readers add up repeated lines. */
 #define MAX_STACK_BYTES ((size_t)8 << 20)
 #define MAX_NESTING 128
+#define MAX_CALLERS 256
 #define MAX_AWAITED_NAMES 4
 
 enum weight {
@@ -50,14 +51,18 @@ static void start(struct observer *observer, const struct trace_info *info)
     if (folded->weight != WEIGHT_COUNTER)
         return;
     struct error error;
-    error__format(&error, "--weight '%s': this trace has only time, calls", name);
-    for (folded->counter = 0; folded->counter < info->counter_count; folded->counter++) {
-        if (!strcmp(name, info->counters[folded->counter]))
+    error__format(&error, "--weight '%s': this trace can be weighed by time, calls", name);
+    for (unsigned i = 0; i < info->counter_count; i++) {
+        /* A level, such as a process's size, does not add up. */
+        if (info->layout.recipes[i].unit == COUNTER_LEVEL_BYTES)
+            continue;
+        folded->counter = i;
+        if (!strcmp(name, info->counters[i]))
             return;
-        error__format(&error, "%s, %s", error.text, info->counters[folded->counter]);
+        error__format(&error, "%s, %s", error.text, info->counters[i]);
     }
-    folded->counter = 0;
-    error__format(&error, "%s; give one of those, or trace that counter with -e", error.text);
+    error__format(&error, "%s; give one of those, or trace with -e a counter that adds up",
+                  error.text);
     writer__refuse(folded->writer, &error);
 }
 
@@ -112,6 +117,28 @@ static void add_kernels(struct buffer *frames, const struct call *call)
         buffer__text(frames, " + ...");
 }
 
+static void add_callers(struct buffer *frames, const struct call *call)
+{
+    struct code_frame found[MAX_CALLERS];
+    struct callers callers;
+    size_t count = 0;
+    if (!call__callers(call, &callers) || callers.is_site_only)
+        return;
+    const struct code_frame *frame;
+    while ((frame = callers__next(&callers)) && count < MAX_CALLERS)
+        found[count++] = *frame;
+    if (frame || callers.shortfall)
+        add_frame(frames, "[incomplete]");
+    while (count--) {
+        if (*found[count].function || !*found[count].module) {
+            add_frame(frames, found[count].function);
+        } else {
+            add_name(frames, ";[", basename(found[count].module));
+            buffer__char(frames, ']');
+        }
+    }
+}
+
 static void add_path(struct buffer *frames, const struct call *call)
 {
     const struct call *chain[MAX_NESTING];
@@ -121,8 +148,15 @@ static void add_path(struct buffer *frames, const struct call *call)
         chain[count++] = call;
     if (call)
         add_frame(frames, "[truncated]");
-    while (count)
-        add_frame(frames, chain[--count]->probe->name);
+    /* Only the outermost call's callers: those of the others would repeat them. */
+    for (bool is_in_call = call; count--;) {
+        const struct probe *probe = chain[count]->probe;
+        if (!is_in_call && probe->kind == PROBE_FUNCTION) {
+            add_callers(frames, chain[count]);
+            is_in_call = true;
+        }
+        add_frame(frames, probe->name);
+    }
 }
 
 static int compare_stacks(const void *a, const void *b)

@@ -5,6 +5,7 @@
 #include "output/perfetto_tracks.h"
 #include "output/perfetto_values.h"
 #include "output/perfetto_work.h"
+#include "output/protobuf.h"
 
 struct perfetto {
     struct observer observer;
@@ -60,19 +61,47 @@ static const char *category_of(const struct probe *probe)
 /* A slice whose length is not its call's duration says so in its name. */
 static const char *name_of(struct perfetto *perfetto, const struct call *call, bool is_slice)
 {
-    if (!is_slice || call->end == CALL_RETURNED)
+    if ((!is_slice || call->end == CALL_RETURNED) && !call->began_earlier)
         return call->probe->name;
     perfetto->scratch.size = 0;
-    buffer__printf(&perfetto->scratch, "%s (%s)", call->probe->name, call_end__name(call->end));
+    buffer__printf(&perfetto->scratch, "%s (%s%s)", call->probe->name,
+                   call->began_earlier ? "began earlier, " : "", call_end__name(call->end));
     return buffer__string(&perfetto->scratch);
 }
 
 static void annotate_counters(struct perfetto *perfetto, const struct call *call)
 {
     const struct trace_info *info = perfetto->info;
-    for (unsigned i = 0; i < info->counter_count; i++)
-        if (call__knows_counter(call, i))
-            annotate_number(perfetto, info->counters[i], call->counters[i]);
+    for (unsigned i = 0; i < info->counter_count; i++) {
+        if (!call__knows_counter(call, i))
+            continue;
+        perfetto->scratch.size = 0;
+        buffer__text(&perfetto->scratch, info->counters[i]);
+        buffer__text(&perfetto->scratch, call->scaled_counters >> i & 1 ? " (scaled)" : "");
+        annotate_number(perfetto, buffer__string(&perfetto->scratch), call->counters[i]);
+    }
+    if (call->has_off_cpu)
+        annotate_number(perfetto, "off_cpu_ns", call->off_cpu_ns);
+}
+
+static void annotate_callers(struct perfetto *perfetto, const struct call *call)
+{
+    struct callers callers;
+    if (!call__callers(call, &callers))
+        return;
+    const struct code_frame *frame = callers__next(&callers);
+    if (frame) {
+        size_t stack = perfetto__open_annotation(&perfetto->stream, PERFETTO_IN_EVENT, "stack");
+        for (; frame; frame = callers__next(&callers)) {
+            perfetto->scratch.size = 0;
+            code_frame__describe(frame, &perfetto->scratch);
+            perfetto__annotate_text(&perfetto->stream, PERFETTO_IN_ARRAY, NULL,
+                                    buffer__string(&perfetto->scratch));
+        }
+        protobuf__close(&perfetto->stream.writer->buffer, stack);
+    }
+    if (callers.shortfall)
+        annotate_text(perfetto, "stack_shortfall", callers.shortfall);
 }
 
 static void annotate_call(struct perfetto *perfetto, const struct call *call,
@@ -90,29 +119,42 @@ static void annotate_call(struct perfetto *perfetto, const struct call *call,
     }
     perfetto_values__add(&perfetto->stream, call, &perfetto->scratch);
     annotate_counters(perfetto, call);
+    annotate_callers(perfetto, call);
 }
 
-/* Returns which of the thread's totals grew. A range's own counts are the program's, not a call's.
- */
-static unsigned add_up_counters(struct perfetto *perfetto, const struct call *call,
-                                struct thread_tracks *thread)
+static uint64_t add_counter_track(struct perfetto *perfetto, const struct placement *place,
+                                  const char *counter, enum counter_unit unit)
+{
+    char *name = xasprintf("%s %s calls", counter, unit == COUNTER_LEVEL_BYTES ? "after" : "in");
+    uint64_t track = perfetto__track(&perfetto->stream, place->begin_ns, place->thread->track, name,
+                                     unit == COUNTER_EVENTS        ? PERFETTO_COUNT
+                                     : unit == COUNTER_NANOSECONDS ? PERFETTO_NS
+                                                                   : PERFETTO_BYTES);
+    free(name);
+    return track;
+}
+
+/* Returns a bit for each of the thread's counters that it set. */
+static unsigned update_counters(struct perfetto *perfetto, const struct call *call,
+                                const struct placement *place)
 {
     const struct trace_info *info = perfetto->info;
-    unsigned grown = 0;
+    unsigned updated = 0;
+    /* A range's own counts are the program's, not a call's. */
     for (unsigned i = 0; call->probe->kind == PROBE_FUNCTION && i < info->counter_count; i++) {
-        if (!call__knows_counter(call, i) || info->layout.recipes[i].unit == COUNTER_LEVEL_BYTES ||
-            call->counters[i] < call->nested_counters[i])
+        struct counter_track *counter = &place->thread->counters[i];
+        enum counter_unit unit = info->layout.recipes[i].unit;
+        if (!call__knows_counter(call, i))
             continue;
-        if (!thread->counters[i].track) {
-            char *name = xasprintf("%s in calls", info->counters[i]);
-            thread->counters[i].track = perfetto__track(&perfetto->stream, call->start_ns,
-                                                        thread->track, name, PERFETTO_COUNT);
-            free(name);
-        }
-        thread->counters[i].value += call->counters[i] - call->nested_counters[i];
-        grown |= 1U << i;
+        if (!counter->track)
+            counter->track = add_counter_track(perfetto, place, info->counters[i], unit);
+        if (unit == COUNTER_LEVEL_BYTES)
+            counter->value = call->counters[i];
+        else if (call->counters[i] > call->nested_counters[i])
+            counter->value += call->counters[i] - call->nested_counters[i];
+        updated |= 1U << i;
     }
-    return grown;
+    return updated;
 }
 
 static void write_call(struct perfetto *perfetto, const struct call *call,
@@ -154,7 +196,7 @@ static void leave(struct observer *observer, const struct call *call)
         return;
     struct placement *place = perfetto_tracks__find(&perfetto->tracks, call);
     uint64_t end_ns = end_of(call, place);
-    unsigned counters = add_up_counters(perfetto, call, place->thread);
+    unsigned counters = update_counters(perfetto, call, place);
     if (call->is_shown)
         write_call(perfetto, call, place, end_ns, counters);
     perfetto_tracks__leave(&perfetto->tracks, call, end_ns);
@@ -170,6 +212,8 @@ static void note(struct observer *observer, const struct trace_note *note)
     struct perfetto *perfetto = (void *)observer;
     open_remark(perfetto, note->time_ns, "note", note->kind);
     annotate_text(perfetto, "text", note->text);
+    if (note->host)
+        annotate_text(perfetto, "host", note->host);
     if (note->pid)
         annotate_number(perfetto, "pid", note->pid);
     if (note->duration_ns)
@@ -182,6 +226,8 @@ static void loss(struct observer *observer, const struct trace_loss *loss)
     struct perfetto *perfetto = (void *)observer;
     open_remark(perfetto, loss->time_ns, "loss", "calls lost");
     annotate_number(perfetto, "calls", loss->calls);
+    if (loss->host)
+        annotate_text(perfetto, "host", loss->host);
     if (loss->pid)
         annotate_number(perfetto, "pid", loss->pid);
     if (loss->tid)
