@@ -109,6 +109,8 @@ void blocks__allocate(struct blocks *blocks, const struct call *call, struct wor
                          .bytes = work->has_bytes ? work->bytes : 0,
                          .references = 1,
                          .is_range = is_pointer(call, API_SLOT_OBJECT)};
+    /* A block that is known by a handle may be mapped at an address that was never seen. */
+    blocks->has_gaps |= !made.is_range;
     if (made.bytes > LARGEST_BLOCK)
         made.bytes = LARGEST_BLOCK;
     /* What was there has been freed unseen. */

@@ -1,0 +1,110 @@
+"""Solver calls and the trace, profile and bench modes, on the test libraries for rocSOLVER."""
+
+import re
+
+from workloads import counted, script, section, traced
+
+GEMM = "rocblas_internal_gemm_template<double>"
+# From LAPACK Working Note 41, for order 1000.
+GETRF_FLOPS, POTRF_FLOPS = 666_167_500, 333_833_500
+SET_UP = """
+        gpu, blas = runtime("hip"), Library("work/librocblas.so.4", "rocblas_")
+        solver = Library("work/librocsolver.so.0", "rocsolver_")
+        handle, stream = blas.new("create_handle"), gpu.new("StreamCreateWithFlags", 1)
+        blas.set_stream(handle, stream)"""
+
+
+def run(lab, text, flags=""):
+    return traced(lab, script(lab, SET_UP + text), flags)
+
+
+def test_flops_are_counted_once(lab):
+    trace = run(lab, """
+        solver.dgetrf(handle, 1000, 1000, 0, 1000, 0, 0)
+        solver.dpotrf(handle, 122, 1000, 0, 1000, 0)
+        solver.dgetrf_strided_batched(handle, 1000, 1000, 0, 1000, 10**6, 0, 1000, 0, 8)
+        blas.dgemm(handle, 111, 111, 10, 20, 30, 0, 0, 10, 0, 30, 0, 0, 10)
+        solver.dgetrf(handle, -1, -1, 0, 1, 0, 0)
+        blas.start_device_memory_size_query(handle)
+        solver.dgetrf(handle, 50, 50, 0, 50, 0, 0)
+        """)
+    assert counted(trace, "flops") == [GETRF_FLOPS, POTRF_FLOPS, 8 * GETRF_FLOPS, 12000]
+    assert trace.named(GEMM)[0]["flops"] == 2 * 936 * 936 * 64
+    solvers = section(trace.text, "SOLVERS")
+    count, flops, _, rate = solvers["rocsolver_dgetrf(m=1000, n=1000)"]
+    assert (count, flops, rate) == ("1", "666M", "-"), "nothing waited, so there is no rate"
+    assert solvers["rocsolver_dgetrf(m=-1, n=-1)"][-1] == "1 failed"
+    assert len(solvers) == 5
+    assert list(section(trace.text, "ERRORS")) == ["rocsolver_dgetrf"]
+
+
+def test_a_wait_bounds_the_rate(lab):
+    trace = run(lab, """
+        import time
+        for _ in range(2):
+            solver.dgetrf(handle, 1000, 1000, 0, 1000, 0, 0)
+        gpu.StreamSynchronize(0)
+        time.sleep(0.05)
+        gpu.StreamSynchronize(stream)
+        """)
+    other, wait = trace.named("hipStreamSynchronize")
+    first = trace.named("rocsolver_dgetrf")[0]
+    assert other["waited_on"] == [] and first["id"] in wait["waited_on"]
+    assert "waited on: getf2_small<double> x32, Cijk_gemm_kernel x30\n" in trace.text
+    rate = section(trace.text, "SOLVERS")["rocsolver_dgetrf(m=1000, n=1000)"][3]
+    span_ns = wait["start_ns"] + wait["dur_ns"] - first["start_ns"]
+    assert rate == f"≥{2 * GETRF_FLOPS / span_ns:.3g}"
+
+
+def test_bench_lines(lab):
+    trace = run(lab, """
+        solver.dgetrf_strided_batched(handle, 40, 40, 0, 40, 1600, 0, 40, 0, 8)
+        solver.dpotrf(handle, 122, 100, 0, 100, 0)
+        solver.zgetrf_64(handle, 1 << 33, 40, 0, 1 << 33, 0, 0)
+        solver.dsyevj(handle, 252, 211, 121, 40, 0, 40, c.c_double(0.5), 0, 7, 0, 0, 0)
+        alpha, beta = c.byref(c.c_double(1.5)), c.byref(c.c_double(-2))
+        blas.dgemm(handle, 111, 112, 10, 20, 30, alpha, 0, 10, 0, 20, beta, 0, 10)
+        """)
+    assert trace.bench.splitlines() == [
+        "./rocsolver-bench -f getrf_strided_batched -r d -m 40 -n 40 --lda 40 --strideA 1600"
+        " --strideP 40 --batch_count 8",
+        "./rocsolver-bench -f potrf -r d --uplo L -n 100 --lda 100",
+        "./rocsolver-bench -f getrf -r z -m 8589934592 -n 40 --lda 8589934592",
+        "./rocsolver-bench -f syevj -r d --esort A --evect V --uplo U -n 40 --lda 40"
+        " --max_sweeps 7  # could not be read: --abstol",
+        "./rocblas-bench -f gemm -r f64_r --transposeA N --transposeB T -m 10 -n 20 -k 30"
+        " --alpha 1.5 --lda 10 --ldb 20 --beta -2 --ldc 10",
+    ]
+
+
+def test_trace_and_profile(lab):
+    trace = run(lab, """
+        for _ in range(2):
+            solver.dgetrf(handle, 192, 192, 0, 192, 0, 0)
+        """, "--detail 1")
+    assert "rocsolver_dgetrf(m=192, n=192, lda=192) x2\n" in trace.text
+    rows = re.findall(r"^( *\S+): Calls: (\d+), Total Time: (\S+) ms(?: \(in nested \S+ (\S+))?",
+                      trace.profile, re.M)
+    assert rows[0][0] == "rocsolver_dgetrf"
+    assert {name: int(calls) for name, calls, *_ in rows} == {
+        "rocsolver_dgetrf": 2,
+        f"    {GEMM}": 4,
+        "        hipLaunchKernel(Cijk_gemm_kernel)": 4,
+        "    hipLaunchKernel(getf2_small<double>)": 6,
+    }
+    assert rows[0][2:] == tuple(
+        f"{sum(call['dur_ns'] for call in trace.calls if call['depth'] == depth) / 1e6:.3f}"
+        for depth in (0, 1))
+    shallow = lab.gputrace("report --format profile --depth 1 run.gputrace").out
+    assert shallow.splitlines()[1:] == [trace.profile.splitlines()[1], ""]
+
+
+def test_prefixed_64_bit_lapack(lab):
+    trace = traced(lab, script(lab, """
+        lapack = Library("work/libscipy_openblas64_.so", "scipy_")
+        for order in (1000, 1 << 33):
+            size = c.byref(c.c_int64(order))
+            lapack.dpotrf_64_(b"L", size, 0, size, c.byref(c.c_int64()))
+        """))
+    assert counted(trace, "flops") == [POTRF_FLOPS]
+    assert section(trace.text, "ERRORS")["scipy_dpotrf_64_"][1] == f"info={1 << 33}"

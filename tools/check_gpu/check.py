@@ -1,0 +1,164 @@
+"""Checks gputrace on a real NVIDIA GPU. The expected values come from workload.cu."""
+
+import argparse
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from runs import TIMEOUT_S, RunError, Trace, Tracer
+
+LAUNCHES, GRAPH_RUNS, BLOCK_BYTES = 100, 5, 4096
+GEMM_FLOPS, POTRF_FLOPS = 2 * 1000**3, 333_833_500
+TORCH_STEP = """
+import torch
+model = torch.nn.Linear(256, 256).cuda()
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+loss = model(torch.ones(64, 256, device="cuda")).square().mean()
+loss.backward()
+optimizer.step()
+torch.cuda.synchronize()
+assert loss.item() > 0
+"""
+
+
+class Verdicts:
+    def __init__(self) -> None:
+        self.failures = 0
+
+    def expect(self, what: str, found: object, expected: object) -> None:
+        self.failures += found != expected
+        print(f"  ok      {what}" if found == expected else
+              f"  FAILED  {what}: expected {expected!r:.150}, found {found!r:.150}")
+
+    def whole(self, trace: Trace) -> None:
+        self.expect("the program's own checks pass", trace.status, 0)
+        self.expect("no call is lost", trace.lost, 0)
+
+
+def answer(question: str, count: int, total: int) -> None:
+    """A fact about the driver, for which no outcome is a failure."""
+    print(f"  answer  {question}: {count} of {total}")
+
+
+def count_named(names: list[str]) -> int:
+    return sum(not name.startswith(("unnamed#", "(unknown)")) for name in names)
+
+
+def check_kernels(trace: Trace, verdicts: Verdicts) -> None:
+    launches = trace.counted("kernel")
+    verdicts.expect("each launch is named and counted once",
+                    [call["kernel"] for call in launches], ["add<float>"] * LAUNCHES)
+    verdicts.expect("grids", {(*call["grid"], *call["block"]) for call in launches},
+                    {(4, 1, 1, 256, 1, 1)})
+    verdicts.expect("the stream's wait covers them",
+                    [len(trace.kernels(call["waited_on"]))
+                     for call in trace.calls("cudaStreamSynchronize")], [LAUNCHES])
+    verdicts.expect("a graph names its kernel",
+                    [trace.kernels(call.get("ran", [])) for call in trace.calls("cudaGraphLaunch")],
+                    [["negate"]] * GRAPH_RUNS)
+    verdicts.expect("copies, and what they wait for",
+                    [(call["to"], call["bytes"], trace.kernels(call.get("waited_on", [])))
+                     for call in trace.counted("from")],
+                    [("device", BLOCK_BYTES, []), ("host", BLOCK_BYTES, ["negate"])])
+    verdicts.expect("the leak", [call.get("live_bytes") for call in trace.calls("cudaMalloc")],
+                    [BLOCK_BYTES])
+    below = [call for call in trace.calls("cuLaunchKernel") if trace.is_inside(call, "")]
+    answer("launches by the runtime that hit a probe on libcuda's exports",
+           len(below), LAUNCHES + 1)
+
+
+def check_late_attach(trace: Trace, verdicts: Verdicts) -> None:
+    names = [call["kernel"] for call in trace.counted("kernel")]
+    verdicts.expect("the launches are counted, as one kernel's",
+                    (len(names), len(set(names))), (LAUNCHES, 1))
+    answer("launches through a cudaKernel_t from before the attach that have their name",
+           names.count("add<float>"), LAUNCHES)
+
+
+def check_solvers(trace: Trace, verdicts: Verdicts) -> None:
+    solves = trace.counted("flops")
+    verdicts.expect("flops are counted once", [(call["func"], call["flops"]) for call in solves],
+                    [("cublasDgemm_v2", GEMM_FLOPS), ("cusolverDnDpotrf", POTRF_FLOPS)])
+    covered = {each for call in trace.calls() for each in call.get("waited_on", [])}
+    verdicts.expect("a wait covers both", [call["id"] in covered for call in solves], [True] * 2)
+    for solver in ("cublasDgemm", "cusolverDnDpotrf"):
+        names = [call["kernel"] for call in trace.counted("kernel")
+                 if trace.is_inside(call, solver)]
+        answer(f"launches seen inside {solver} that have a name", count_named(names), len(names))
+
+
+def check_torch(trace: Trace, verdicts: Verdicts) -> None:
+    launches = trace.counted("kernel")
+    covered = {each for call in trace.calls() for each in call.get("waited_on", [])}
+    verdicts.expect("launches are seen", bool(launches), True)
+    verdicts.expect("a wait covers each",
+                    [call["kernel"] for call in launches if call["id"] not in covered], [])
+    verdicts.expect("cuBLAS is seen", bool(trace.calls("cublas")), True)
+    verdicts.expect("device memory is seen",
+                    any(call["memory"] == "device" for call in trace.counted("memory")), True)
+    answer("launches that have a name", count_named([call["kernel"] for call in launches]),
+           len(launches))
+
+
+def succeeds(command: list[str]) -> tuple[bool, str]:
+    try:
+        run = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S,
+                             check=False)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return False, str(error)
+    return run.returncode == 0, (run.stdout + run.stderr).strip().rpartition("\n")[2]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("gputrace", type=Path)
+    parser.add_argument("folder", type=Path, help="holds the workloads, and receives the traces")
+    parser.add_argument("--torch-python", default="python3", help="a Python that has PyTorch")
+    parser.add_argument("--without-gpu", action="store_true", help="run the checks all the same")
+    return parser.parse_args()
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    folder = arguments.folder.resolve()
+    static, shared = (str(folder / f"workload_{linkage}") for linkage in ("static", "shared"))
+    has_gpu, device = succeeds([static, "device"])
+    if not has_gpu and not arguments.without_gpu:
+        sys.exit(f"check-gpu: no usable NVIDIA GPU ({device}); run this on a machine that has one")
+    tracer = Tracer(arguments.gputrace.resolve(), folder)
+    runs, version = succeeds([str(tracer.binary), "--version"])
+    if not runs:
+        sys.exit(f"check-gpu: cannot run {tracer.binary} ({version}); run `make static` on a "
+                 "machine with a network and copy the result here, or set GPUTRACE=PATH")
+    print(f"{version}; GPU: {device}")
+
+    steps: list[tuple[str, Callable[[str, list[str]], Trace], list[str],
+                      Callable[[Trace, Verdicts], None]]] = [
+        ("static-runtime", tracer.launch, [static, "kernels"], check_kernels),
+        ("shared-runtime", tracer.launch, [shared, "kernels"], check_kernels),
+        ("late-attach", tracer.attach, [static, "kernels", "wait", "kernels"], check_late_attach),
+        ("solvers", tracer.launch, [shared, "solvers"], check_solvers),
+    ]
+    has_torch, reason = succeeds([arguments.torch_python, "-c", TORCH_STEP])
+    if has_torch:
+        steps.append(("pytorch", tracer.launch, [arguments.torch_python, "-c", TORCH_STEP],
+                      check_torch))
+    verdicts = Verdicts()
+    for name, run, program, check in steps:
+        print(name)
+        try:
+            trace = run(name, program)
+        except (RunError, subprocess.TimeoutExpired) as error:
+            verdicts.expect("the run ends", str(error), "a trace")
+            continue
+        verdicts.whole(trace)
+        check(trace, verdicts)
+    if not has_torch:
+        print(f"pytorch\n  SKIPPED it does not run untraced ({reason}); set TORCH_PYTHON=PATH")
+    print(f"{verdicts.failures} failed; the traces are in {folder}")
+    return int(verdicts.failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
