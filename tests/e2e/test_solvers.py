@@ -56,6 +56,15 @@ def test_a_wait_bounds_the_rate(lab):
     assert rate == f"≥{2 * GETRF_FLOPS / span_ns:.3g}"
 
 
+def test_a_new_handle_uses_the_default_stream(lab):
+    trace = run(lab, """
+        solver.dpotrf(blas.new("create_handle"), 122, 1000, 0, 1000, 0)
+        gpu.StreamSynchronize(0)
+        """, "-f rocsolver_* -f hipStreamSynchronize")
+    assert "waited on: rocsolver_dpotrf" in trace.text
+    assert section(trace.text, "SOLVERS")["rocsolver_dpotrf(n=1000)"][3].startswith("≥")
+
+
 def test_bench_lines(lab):
     trace = run(lab, """
         solver.dgetrf_strided_batched(handle, 40, 40, 0, 40, 1600, 0, 40, 0, 8)

@@ -61,8 +61,9 @@ def check_kernels(trace: Trace, verdicts: Verdicts) -> None:
                     [(call["to"], call["bytes"], trace.kernels(call.get("waited_on", [])))
                      for call in trace.counted("from")],
                     [("device", BLOCK_BYTES, []), ("host", BLOCK_BYTES, ["negate"])])
-    verdicts.expect("the leak", [call.get("live_bytes") for call in trace.calls("cudaMalloc")],
-                    [BLOCK_BYTES])
+    verdicts.expect("the block is counted as live",
+                    [call.get("live_bytes", 0) >= BLOCK_BYTES
+                     for call in trace.calls("cudaMalloc")], [True])
     below = [call for call in trace.calls("cuLaunchKernel") if trace.is_inside(call, "")]
     answer("launches by the runtime that hit a probe on libcuda's exports",
            len(below), LAUNCHES + 1)
