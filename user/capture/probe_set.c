@@ -36,6 +36,7 @@ static void define_probe(struct session *session, uint32_t probe, uint64_t libra
     record__add_text(&record, TAG_NAME, chosen->name);
     record__add_number(&record, TAG_RETURNS, chosen->plan.bpf.returns);
     record__add_number(&record, TAG_MAY_TAIL_CALL, chosen->sites.may_tail_call);
+    record__add_number(&record, TAG_IS_LEAF, chosen->sites.is_leaf);
     record__add_number(&record, TAG_HIDDEN, chosen->is_hidden);
     record__add(&record, TAG_LAYOUT, &chosen->plan.layout, sizeof(chosen->plan.layout));
     outbox__post(&session->outbox, &record);

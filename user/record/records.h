@@ -59,6 +59,8 @@ enum record_tag {
     TAG_SAMPLED = 26,
     TAG_PERIOD = 27,
 
+    TAG_IS_LEAF = 80,
+
     TAG_PART = 90,
     TAG_ENTRY = 91,
     TAG_EXIT = 92,

@@ -151,6 +151,7 @@ static bool note_flow(struct flow *flow, struct region *region, uint64_t address
 {
     switch (instruction->flow) {
     case FLOW_CALL:
+        flow->makes_calls = true;
         /* If the callee never returns, anything may come next. */
         if (!region->has_known_end)
             doubt(flow, unknown_end);

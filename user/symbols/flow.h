@@ -27,7 +27,7 @@ struct flow {
 
     address_list returns;
     const char *doubt; /* why `returns` cannot be trusted, or NULL */
-    bool loops_to_start;
+    bool loops_to_start, makes_calls;
     bool may_leave;          /* by a jump to code that is in no region */
     bool has_blind_jump;     /* which may lead back to anywhere in the regions */
     bool has_unseen_targets; /* it has code that only such a jump can reach */

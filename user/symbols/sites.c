@@ -119,6 +119,7 @@ static const char *choose(struct probe_sites *sites, struct flow *flow, unsigned
     sites->entry_mnemonic = entry.effects.mnemonic;
     sites->entry_is_emulated = entry.effects.method == PROBE_EMULATED;
     sites->may_tail_call = flow->may_leave;
+    sites->is_leaf = !flow->makes_calls;
     sites->returns_refusal = refuse_returns(flow, entry.address);
     if (!sites->returns_refusal)
         vec_each (address, &flow->returns)

@@ -17,6 +17,7 @@ struct probe_sites {
     const char *returns_refusal;
     /* It can also leave by a jump to code whose return instructions are not in `returns`. */
     bool may_tail_call;
+    bool is_leaf; /* it has no call instruction */
 };
 
 /* Bit N of `registers_read` asks for argument register N. */

@@ -24,7 +24,7 @@ struct probe {
     struct api_function *own_function; /* `function`, if it had to be made for this probe */
     struct api_layout layout;
     enum gt_returns returns;
-    bool may_tail_call;
+    bool may_tail_call, is_leaf;
     bool is_hidden;  /* its calls are followed, but no output sees them */
     bool is_support; /* hidden from the start: it was probed only for other calls' sake */
     /* By parameter: which read is its own, or NO_READ. */

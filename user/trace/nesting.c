@@ -203,6 +203,15 @@ static struct open_call *nearest_on_other_stack(const struct traced_process *pro
     return nearest;
 }
 
+/* A BLAS routine such as dcopy_ jumps to a kernel and returns unseen. Its return address can lie
+ * untouched inside a later call's larger frame, and would make it seem to enclose that call. */
+static bool has_jumped_to_kernel(const struct open_call *open)
+{
+    const struct probe *probe = open->call.probe;
+    return probe->returns == GT_RETURNS_RET && probe->may_tail_call && probe->is_leaf &&
+           api_function__has_role(probe->function, API_ROLE_SOLVE);
+}
+
 /* The call that encloses the entry, after ending those that it shows to have been left. */
 static struct open_call *find_outer(struct nesting *nesting, struct open_call *outer,
                                     const struct gt_entry *entry, const struct probe *probe)
@@ -211,7 +220,8 @@ static struct open_call *find_outer(struct nesting *nesting, struct open_call *o
     if (!(entry->header.flags & GT_ENTRY_OTHER_STACK))
         left_up_to += entry->stack_above;
     struct open_call *left = outer ? outer->inner : NULL;
-    for (; outer && outer->stack_pointer <= left_up_to; outer = outer->outer) {
+    for (; outer && (outer->stack_pointer <= left_up_to || has_jumped_to_kernel(outer));
+         outer = outer->outer) {
         if (outer->stack_pointer == entry->stack_pointer && left_up_to == entry->stack_pointer &&
             is_tail_callee(outer, entry, probe))
             break;

@@ -80,7 +80,8 @@ int probes__add(struct probes *probes, const struct gt_header *record, struct er
     uint64_t library_id = record__number(record, TAG_LIBRARY, 0);
     struct api_library *library = table__get(&probes->libraries, library_id, 0);
     struct probe probe = {.returns = (enum gt_returns)record__number(record, TAG_RETURNS, 0),
-                          .may_tail_call = record__number(record, TAG_MAY_TAIL_CALL, 0)};
+                          .may_tail_call = record__number(record, TAG_MAY_TAIL_CALL, 0),
+                          .is_leaf = record__number(record, TAG_IS_LEAF, 0)};
     size_t size;
     const void *layout = record__field(record, TAG_LAYOUT, 0, &size);
     if (size == sizeof(probe.layout))
