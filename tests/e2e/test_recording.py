@@ -5,7 +5,8 @@ import signal
 
 import pytest
 
-from harness import NOBODY, PLAIN, ZE, assert_refusal, until
+import recordings
+from harness import NOBODY, PLAIN, ROOT, ZE, assert_refusal, until
 from jsonl import Trace
 
 
@@ -75,3 +76,24 @@ def test_damage_is_never_passed_off_as_a_trace(lab):
 def test_another_kind_of_file_is_refused(lab, contents):
     (lab / "other").write_bytes(contents)
     assert_refusal(lab.gputrace("report other", status=1), "other", "recording")
+
+
+def test_the_golden_recording_still_replays(lab):
+    """Its command was `ze setup fork=2 threads=2 alloc=64 fail end barrier end launch=3 copy=4096
+    sync=1`, as rank 3 on node1. Never write it again: it stands for the files that users keep."""
+    golden = ROOT / "tests/golden/version1.gputrace"
+    trace = lab.report(golden)
+    assert not trace.end.get("truncated") and trace.lost == 0
+    assert trace.counts("host").keys() == {"node1"} and trace.counts("rank").keys() == {3}
+    assert len(trace.counts("pid")) == 3 and len(trace.counts("tid")) == 7
+    allocations = [(c["args"]["size"], c["failed"]) for c in trace.named("zeMemAllocDevice")]
+    assert sorted(allocations) == [(64, False)] * 4 + [(8 << 30, True)] * 4
+    assert len(trace.named("zeCommandListAppendLaunchKernel")) == 3
+    assert trace.one("zeCommandListAppendMemoryCopy")["args"]["size"] == 4096
+    assert trace.one("zeEventHostSynchronize")["args"]["timeout"] == 1000000
+    assert all(call["counters"]["page-faults"] is not None for call in trace.calls)
+    # The format's description is enough to read it.
+    entries = [record for record in recordings.records(golden.read_bytes())
+               if recordings.kind(record) == recordings.ENTRY]
+    threads = {recordings.HEADER.unpack_from(entry)[6] for entry in entries}
+    assert threads == trace.counts("tid").keys()
