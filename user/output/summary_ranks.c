@@ -150,9 +150,10 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
     double mean_ns = 0;
     bool has_comm = false;
     vec_each (rank, &section->ranks) {
-        mean_ns += (double)(*rank)->own_ns / (double)count;
+        mean_ns += (double)(*rank)->own_ns;
         has_comm |= (*rank)->comm_ns > 0;
     }
+    mean_ns /= (double)count;
     struct grid grid = {0};
     grid__column(&grid, "RANKS", true);
     grid__column(&grid, "HOST", true);

@@ -17,7 +17,7 @@ struct carry {
     struct observer observer;
     struct audience audience;
     struct trace *trace;
-    struct buffer start, definitions, notes, record;
+    struct buffer start, definitions, notes, requests, record;
     struct table processes; /* by pid */
     const struct gt_header *current;
     uint64_t now_ns; /* as in records */
@@ -105,6 +105,18 @@ struct carry *carry__new(void)
     return carry;
 }
 
+/* What was never probed, or was turned off with ctl, is as true of every later part. */
+static struct buffer *keeper_of_note(struct carry *carry, const char *kind)
+{
+    if (!strcmp(kind, "skipped"))
+        return carry->notes.size < MAX_NOTE_BYTES ? &carry->notes : NULL;
+    if (strcmp(kind, "control") != 0)
+        return NULL;
+    if (carry->requests.size > MAX_NOTE_BYTES)
+        drop_older_half(&carry->requests);
+    return &carry->requests;
+}
+
 static struct buffer *keeper_of(struct carry *carry, const struct gt_header *record)
 {
     switch (record->kind) {
@@ -116,11 +128,7 @@ static struct buffer *keeper_of(struct carry *carry, const struct gt_header *rec
     case RECORD_SYMBOL:
         return &process_for(carry, record->pid)->symbols;
     case RECORD_NOTE:
-        /* What was never probed is as true of every later part. */
-        return !strcmp(record__text(record, TAG_KIND), "skipped") &&
-                       carry->notes.size < MAX_NOTE_BYTES
-                   ? &carry->notes
-                   : NULL;
+        return keeper_of_note(carry, record__text(record, TAG_KIND));
     default:
         return NULL;
     }
@@ -207,6 +215,7 @@ void carry__begin_part(struct carry *carry, uint64_t part, struct record_sink si
     const struct nesting *nesting = trace__nesting(carry->trace);
     give_all(&carry->definitions, sink);
     give_all(&carry->notes, sink);
+    give_all(&carry->requests, sink);
     table_each (slot, &nesting->processes)
         give_process(carry, slot->value, sink);
     give_open_calls(carry, nesting, sink);
@@ -225,6 +234,7 @@ void carry__free(struct carry *carry)
     buffer__free(&carry->start);
     buffer__free(&carry->definitions);
     buffer__free(&carry->notes);
+    buffer__free(&carry->requests);
     buffer__free(&carry->record);
     free(carry);
 }

@@ -2,6 +2,12 @@
 
 #include <errno.h>
 
+#include "base/units.h"
+
+/* Taking turns record by record spends most of the time on cache misses, and hosts' clocks seldom
+ * agree better than this anyway. */
+#define TURN_NS NS_PER_MS
+
 struct source {
     struct recording *recording;
     const char *name;
@@ -125,7 +131,8 @@ int merge__arrange(struct merge *merge, struct error *error)
 
 static bool is_earlier(const struct source *a, const struct source *b)
 {
-    return a->due_ns != b->due_ns ? a->due_ns < b->due_ns : a->index < b->index;
+    uint64_t turn = a->due_ns / TURN_NS, other = b->due_ns / TURN_NS;
+    return turn != other ? turn < other : a->index < b->index;
 }
 
 static void sink_top(struct merge *merge)

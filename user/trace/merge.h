@@ -1,5 +1,6 @@
-/* Replays any number of recordings as one trace, in order of time, holding one chunk of each.
- * Consecutive parts of a rotated recording join up into the stream that they were cut from. */
+/* Replays any number of recordings as one trace, in order of time to the millisecond, holding one
+ * chunk of each. Consecutive parts of a rotated recording join up into the stream that they were
+ * cut from. */
 #pragma once
 
 #include "record/recording.h"
