@@ -21,6 +21,7 @@ int command__list(const struct invocation *invocation);
 int command__list_events(const struct invocation *invocation);
 int command__doctor(const struct invocation *invocation);
 int command__diff(const struct invocation *invocation);
+int command__ctl(const struct invocation *invocation);
 int command__help(const struct invocation *invocation);
 int command__version(const struct invocation *invocation);
 

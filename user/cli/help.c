@@ -2,6 +2,7 @@
  * its layout: headings end in a colon, and two spaces part a term from its meaning. */
 #include "base/version.h"
 #include "cli/commands.h"
+#include "cli/control_request.h"
 #include "cli/option_table.h"
 
 static const char usage[] =
@@ -13,6 +14,7 @@ static const char usage[] =
     "  gputrace [OPTIONS] --uprobe-lib LIB  trace every process that uses a library\n"
     "  gputrace report [OPTIONS] FILE...    replay recordings, as one trace\n"
     "  gputrace diff [OPTIONS] A B          rank what changed between two recorded runs\n"
+    "  gputrace ctl PID ACTION              steer a running trace; PID is gputrace's own\n"
     "  gputrace list [OPTIONS]              show what would be probed\n"
     "  gputrace doctor                      check what this machine allows\n";
 
@@ -30,6 +32,17 @@ static const char examples[] =
     "  mpirun gputrace -w run.%r.gputrace -- ./app           a recording for each rank\n"
     "  gputrace report -c run.*.gputrace                     which rank is slowest?\n"
     "  gputrace diff old.gputrace new.gputrace               what changed?\n";
+
+static void add_actions(struct buffer *text)
+{
+    buffer__text(text, "\nActions of ctl:\n");
+    for (int action = 0; action < CONTROL_ACTIONS; action++) {
+        const struct control_action_spec *spec = &control_actions[action];
+        char *form = xasprintf("%s %s", spec->name, spec->value ? spec->value : "");
+        buffer__printf(text, "  %-18s  %s\n", form, spec->help);
+        free(form);
+    }
+}
 
 static void add_values(struct buffer *text)
 {
@@ -56,6 +69,7 @@ int command__help(const struct invocation *invocation)
         buffer__printf(&text, "  %-28s  %s\n", form, spec->help);
         free(form);
     }
+    add_actions(&text);
     add_values(&text);
     buffer__text(&text, examples);
     return command__print(&text);

@@ -9,7 +9,7 @@ static int (*const commands[])(const struct invocation *) = {
     [COMMAND_TRACE] = command__trace, [COMMAND_REPORT] = command__report,
     [COMMAND_LIST] = command__list,   [COMMAND_DOCTOR] = command__doctor,
     [COMMAND_HELP] = command__help,   [COMMAND_VERSION] = command__version,
-    [COMMAND_DIFF] = command__diff,
+    [COMMAND_DIFF] = command__diff,   [COMMAND_CTL] = command__ctl,
 };
 
 /* Otherwise the next file to be opened would receive what is printed there. */

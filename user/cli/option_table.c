@@ -371,3 +371,11 @@ const struct option_spec option_table[] = {
     {0},
 };
 /* clang-format on */
+
+const struct option_spec *option_table__find(const char *name)
+{
+    const struct option_spec *spec = option_table;
+    while (strcmp(spec->name, name) != 0)
+        spec++;
+    return spec;
+}

@@ -16,3 +16,6 @@ struct option_spec {
 
 /* The list ends with a NULL name. */
 extern const struct option_spec option_table[];
+
+/* By its long name, which must be there. */
+const struct option_spec *option_table__find(const char *name);

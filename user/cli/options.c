@@ -4,6 +4,7 @@
 #include <getopt.h>
 #include <stdio.h>
 
+#include "cli/control_request.h"
 #include "cli/option_table.h"
 
 /* getopt's code for an option with no letter is this plus its index. */
@@ -11,7 +12,7 @@
 
 static const char *const command_names[] = {
     [COMMAND_TRACE] = "tracing", [COMMAND_REPORT] = "report", [COMMAND_LIST] = "list",
-    [COMMAND_DOCTOR] = "doctor", [COMMAND_DIFF] = "diff",
+    [COMMAND_DOCTOR] = "doctor", [COMMAND_DIFF] = "diff",     [COMMAND_CTL] = "ctl",
 };
 
 struct getopt_tables {
@@ -104,6 +105,17 @@ static int check_replay(struct options *options, char **rest, struct error *erro
     return *rest ? 0 : error__set(error, -EINVAL, "report takes recordings, as written by -w");
 }
 
+static int check_ctl(struct options *options, char **rest, struct error *error)
+{
+    if (!rest[0] || !rest[1] || (rest[2] && rest[3]))
+        return error__set(error, -EINVAL, "ctl takes gputrace's pid and an action, such as pause");
+    if (option_table__find("pid")->take(options, rest[0], error))
+        return error__set(error, -EINVAL, "ctl '%s': %s", rest[0], error->text);
+    options->request = rest[2] ? xasprintf("%s %s", rest[1], rest[2]) : xstrdup(rest[1]);
+    struct control_request unused;
+    return control_request__parse(&unused, options->request, error);
+}
+
 static int check_interval(struct options *options, struct error *error)
 {
     bool has_summary = options->format && options->format->add_tally == summary__add;
@@ -137,6 +149,8 @@ static int check(struct options *options, char **rest, struct error *error)
     case COMMAND_REPORT:
     case COMMAND_DIFF:
         return check_replay(options, rest, error);
+    case COMMAND_CTL:
+        return check_ctl(options, rest, error);
     case COMMAND_LIST:
     case COMMAND_DOCTOR:
         return *rest ? error__set(error, -EINVAL, "%s takes no argument such as '%s'",
@@ -245,5 +259,6 @@ void options__free(struct options *options)
     vec_free(&options->outputs);
     vec_free(&options->shown.pids);
     vec_free(&options->shown.ranks);
+    free(options->request);
     free(options->default_words);
 }

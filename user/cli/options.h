@@ -10,6 +10,7 @@ enum command {
     COMMAND_LIST,
     COMMAND_DOCTOR,
     COMMAND_DIFF,
+    COMMAND_CTL,
     COMMAND_HELP,
     COMMAND_VERSION,
 };
@@ -34,6 +35,7 @@ struct options {
     bool has_threshold;
     double threshold;    /* a percentage */
     char *const *files;  /* the recordings to report; the list ends with NULL */
+    char *request;       /* for ctl, whose tracers are capture.pids */
     char *default_words; /* GPUTRACE_OPTIONS, which the rest may point into */
 };
 

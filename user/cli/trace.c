@@ -6,7 +6,7 @@
 #include "base/diag.h"
 #include "base/units.h"
 #include "capture/capture.h"
-#include "cli/pipeline.h"
+#include "cli/control.h"
 
 #define ROUND_MS 50
 /* After a signal, how long a command's own clean-up is still traced. */
@@ -56,7 +56,7 @@ static void handle_signals(const struct inherited_state *inherited, bool has_com
     }
 }
 
-static void follow(struct capture *capture, struct pipeline *pipeline, uint64_t duration_ns)
+static void follow(struct control *control, uint64_t duration_ns)
 {
     uint64_t deadline_ns = duration_ns ? clock_ns(CLOCK_MONOTONIC) + duration_ns : UINT64_MAX;
     for (;;) {
@@ -65,9 +65,10 @@ static void follow(struct capture *capture, struct pipeline *pipeline, uint64_t 
             (interrupted_ns && now_ns >= interrupted_ns + (running_command ? COMMAND_GRACE_NS : 0)))
             return;
         uint64_t left_ms = (deadline_ns - now_ns) / NS_PER_MS + 1;
-        if (!capture__read(capture, left_ms < ROUND_MS ? (int)left_ms : ROUND_MS) ||
-            !pipeline__flush(pipeline))
+        if (!capture__read(control->capture, left_ms < ROUND_MS ? (int)left_ms : ROUND_MS) ||
+            !pipeline__flush(control->pipeline))
             return;
+        control__serve(control);
     }
 }
 
@@ -99,6 +100,8 @@ static int run(const struct invocation *invocation, struct pipeline *pipeline,
     live_capture = capture;
     handle_signals(&invocation->inherited, launch);
     pipeline__begin(pipeline);
+    struct control control;
+    control__open(&control, invocation, capture, pipeline);
     capture__read(capture, 0);
 
     /* A command is not started for a trace that has nowhere to go. */
@@ -108,7 +111,8 @@ static int run(const struct invocation *invocation, struct pipeline *pipeline,
     else if (launch && launch__release(launch, &error))
         status = command__fail(&error);
     else
-        follow(capture, pipeline, invocation->options.duration_ns);
+        follow(&control, invocation->options.duration_ns);
+    control__close(&control);
     capture__finish(capture);
     live_capture = NULL;
     capture__free(capture);

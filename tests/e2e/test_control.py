@@ -1,0 +1,77 @@
+"""`gputrace ctl`."""
+
+import re
+
+import pytest
+
+from harness import NOBODY, PLAIN, STRANGER, ZE, assert_refusal
+
+LEAF = f"{PLAIN} -f plain_leaf"
+
+
+def steer(lab, tracer, *actions):
+    """Does each action at one `wait` step of the program, and lets it run to its end."""
+    for action in actions:
+        tracer.waiting()
+        assert lab.gputrace("ctl", tracer.pid, action).err == ""
+        tracer.resume()
+    return tracer.finish()
+
+
+@pytest.mark.small
+def test_pause_and_resume(lab):
+    tracer = lab.tracer(LEAF, "-w run.gpt -- ./plain leaf=2 wait leaf=3 wait leaf=1")
+    for trace in (steer(lab, tracer, "pause", "resume").trace(), lab.report("run.gpt")):
+        assert [call["args"]["arg0"] for call in trace.calls] == ["0x0", "0x1", "0x5"]
+        assert [note["text"] for note in trace.notes("control")] == ["ctl pause", "ctl resume"]
+
+
+def test_depth(lab):
+    tracer = lab.tracer(PLAIN, "-f plain_recurse --depth 3 -- ./plain",
+                        "recurse=5 wait recurse=5 wait recurse=5 wait recurse=5")
+    trace = steer(lab, tracer, "depth 1", "depth all", "defaults").trace()
+    assert [call["depth"] for call in trace.calls] == [0, 1, 2, 0, 0, 1, 2, 3, 4, 0, 1, 2]
+
+
+def test_detail_and_channels(lab):
+    tracer = lab.tracer(ZE, "-- ./ze setup repeat=3 wait poll=1 launch=1 alloc=64")
+    trace = steer(lab, tracer, "detail 3", "channel launch", "defaults").trace()
+    first = trace.notes("control")[0]["start_ns"]
+    launch, memory = "zeCommandListAppendLaunchKernel", ["zeMemAllocDevice", "zeMemFree"]
+    assert [call["func"] for call in trace.calls if call["start_ns"] > first] == [
+        "zeEventQueryStatus", launch, *memory, launch, launch, *memory]
+
+
+@pytest.mark.parametrize("recording", ["", "-w run.gpt"])
+def test_writing_and_flushing_the_profile(lab, recording):
+    tracer = lab.start(lab.binary, LEAF, recording, "-o summary:summary -o profile:profile",
+                       "-- ./plain leaf=2 wait leaf=3 wait leaf=7")
+    lab.gputrace("ctl", tracer.waiting().pid, "write-profile")
+    assert "plain_leaf" in (lab / "summary").read_text()
+    steer(lab, tracer.resume(), "flush-profile")
+    assert re.findall(r"^plain_leaf +(\d+)", (lab / "summary").read_text(), re.M) == ["2", "5", "7"]
+    assert (lab / "profile").read_text().count("plain_leaf") == 3
+
+
+def test_flushing_the_recording(lab):
+    tracer = lab.start(lab.binary, LEAF, "-w run.gpt -- ./plain leaf=4 wait").waiting()
+    lab.gputrace("ctl", tracer.pid, "flush-recording")
+    assert lab.report("run.gpt").counts() == {"plain_leaf": 4}
+    assert_refusal(lab.gputrace("ctl", tracer.pid, "write-profile", status=1), "-c")
+
+
+def test_only_the_owner_is_obeyed(lab):
+    lab.share_binary()
+    tracer = lab.tracer(LEAF, "-- ./plain wait leaf=1",
+                        env={"SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY)}).waiting()
+    assert_refusal(lab.gputrace("ctl", tracer.pid, "pause", user=STRANGER, status=1), "owner")
+    lab.gputrace("ctl", tracer.pid, "depth 1", user=NOBODY)
+    trace = tracer.resume().finish().trace()
+    assert len(trace.calls) == 1 and [n["text"] for n in trace.notes("control")] == ["ctl depth 1"]
+
+
+def test_bad_requests(lab):
+    other = lab.start("./plain wait").waiting()
+    assert_refusal(lab.gputrace("ctl", other.pid, "pause", status=1), "not a running trace")
+    for request in ("", "dance", "depth", "depth 0", "pause now", "channel nothing"):
+        assert_refusal(lab.gputrace("ctl", other.pid, request, status=2))
