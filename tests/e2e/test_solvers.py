@@ -60,7 +60,7 @@ def test_a_new_handle_uses_the_default_stream(lab):
     trace = run(lab, """
         solver.dpotrf(blas.new("create_handle"), 122, 1000, 0, 1000, 0)
         gpu.StreamSynchronize(0)
-        """, "-f rocsolver_* -f hipStreamSynchronize")
+        """, "-f rocsolver_* -f rocblas_create* -f hipStreamSynchronize")
     assert "waited on: rocsolver_dpotrf" in trace.text
     assert section(trace.text, "SOLVERS")["rocsolver_dpotrf(n=1000)"][3].startswith("≥")
 

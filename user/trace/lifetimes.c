@@ -67,11 +67,8 @@ static void bind_queue(struct process_work *process, const struct call *call)
 
 static struct queue *queue_of(struct process_work *process, const struct call *call)
 {
-    struct api_reader reader = call__reader(call);
     uint64_t handle;
-    return api_function__queue(call->probe->function, &reader, &handle)
-               ? queues__find(&process->queues, call, handle)
-               : NULL;
+    return call__queue(call, &handle) ? queues__find(&process->queues, call, handle) : NULL;
 }
 
 void open_work__apply_lifetimes(struct open_work *open)

@@ -4,9 +4,8 @@
 static bool read_queue(const struct open_work *open, uint64_t *queue)
 {
     const struct call *call = open->call;
-    struct api_reader reader = call__reader(call);
     if (call__has_slot(call, API_SLOT_QUEUE))
-        return api_function__queue(call->probe->function, &reader, queue);
+        return call__queue(call, queue);
     uint64_t handle;
     if (open->work.kind != WORK_SOLVE || !call__slot(call, API_SLOT_HANDLE, &handle))
         return false;
@@ -57,7 +56,7 @@ static bool owns_operation(const struct open_work *open)
 static void describe_solve(struct open_work *open)
 {
     struct work *work = &open->work;
-    struct api_reader reader = call__reader(open->call);
+    struct api_reader reader = call__slot_reader(open->call);
     work->has_flops = api_function__flops(open->call->probe->function, &reader, &work->flops);
     work->is_timed = !work->has_queue || call__slot_holds(open->call, API_SLOT_BLOCKING, false);
     if (work->operation && !open->solver)
