@@ -222,6 +222,17 @@ class Lab:
         assert trace.lost == 0
         return trace
 
+    def counted(self, flags, *command, **options):
+        """A trace in which every call's counts are known.
+
+        Some kernels leave a few context switches unreported, and a call across one has null counts.
+        """
+        for _ in range(8):
+            trace = self.trace(flags, *command, **options)
+            if all(call["off_cpu_ns"] is not None for call in trace.calls):
+                break
+        return trace
+
 
 def assert_refusal(run, *keywords):
     """A failure is one line on stderr that names its cause; keywords are patterns."""

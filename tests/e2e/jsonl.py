@@ -16,7 +16,8 @@ class Trace:
         self.start, self.end = self.lines[0], self.lines[-1]
         assert (self.start["type"], self.start["schema"]) == ("start", 1)
         assert self.end["type"] == "end"
-        self.calls = sorted(self.of_type("call"), key=lambda call: call["start_ns"] or 0)
+        self.calls = sorted(self.of_type("call"),
+                            key=lambda call: (call["start_ns"] or 0, call["id"]))
         self.by_id = {call["id"]: call for call in self.calls}
         assert len(self.by_id) == len(self.calls), "ids repeat"
         assert self.end["calls"] == len(self.calls)
@@ -30,7 +31,7 @@ class Trace:
         parent = self.by_id.get(call["parent"])
         if parent:
             assert (call["pid"], call["depth"]) == (parent["pid"], parent["depth"] + 1)
-            assert call["start_ns"] >= (parent["start_ns"] or 0)
+            assert (call["start_ns"] or 0) >= (parent["start_ns"] or 0)
             if None not in (call["dur_ns"], parent["dur_ns"], parent["start_ns"]):
                 assert call["start_ns"] + call["dur_ns"] <= parent["start_ns"] + parent["dur_ns"]
         elif call["parent"] is None:

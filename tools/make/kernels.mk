@@ -25,6 +25,8 @@ ci-kernels:
 	@$(PACKAGES) install build demo kernels
 	$(PYTHON) -m pytest -q -p no:cacheprovider tools/kernels
 	$(MAKE) -j2 test-kernels GUESTS='$(CI_GUESTS)' GUEST_OPTIONS='--side-by-side --time-limit 900'
+	$(MAKE) test-kernels GUESTS=aarch64-6.12 GUEST_OPTIONS='--exact-counters --time-limit 600' \
+		PYTEST_ARGS='-k test_pmu'
 
 guests: $(GUESTS:%=$(DEBIAN_CACHE)/linux-%/vmlinuz) \
 	$(GUEST_ARCHITECTURES:%=$(DEBIAN_CACHE)/root-%/.unpacked) \

@@ -10,6 +10,7 @@ struct event_listing {
     struct buffer out;
     struct grid grid;
     size_t unavailable;
+    char *example;
     const char *reason;
 };
 
@@ -31,8 +32,10 @@ static void try_event(void *context, const char *group, const char *name)
         grid__cell(&listing->grid, group);
         grid__cell(&listing->grid, meaning.is_approximate ? "approximate" : "");
     }
-    listing->unavailable += reason != NULL;
-    listing->reason = reason ? reason : listing->reason;
+    if (reason && !listing->unavailable++) {
+        listing->reason = reason;
+        listing->example = xstrdup(name);
+    }
 }
 
 int command__list_events(const struct invocation *invocation)
@@ -50,7 +53,8 @@ int command__list_events(const struct invocation *invocation)
     event_names__list(try_event, &listing);
     grid__print(&listing.grid, &listing.out, false);
     if (listing.unavailable && !listing.is_json)
-        buffer__printf(&listing.out, "%s more are known but do not count here: %s.\n",
-                       units__grouped(listing.unavailable).text, listing.reason);
+        buffer__printf(&listing.out, "%s more are known but unavailable, such as %s: %s.\n",
+                       units__grouped(listing.unavailable).text, listing.example, listing.reason);
+    free(listing.example);
     return command__print(&listing.out);
 }

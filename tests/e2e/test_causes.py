@@ -1,0 +1,174 @@
+"""Why a call was slow: time off the CPU, resources, samples and counter names."""
+
+import json
+import re
+import subprocess
+from collections import Counter
+
+import pytest
+
+from harness import PLAIN, assert_refusal
+from system import HAS_CYCLES, HAS_INSTRUCTIONS, PMUS
+
+CAUSES = "--uprobe-lib ./libcauses.so"
+MIB = 1 << 20
+needs_pmu = pytest.mark.skipif(not HAS_INSTRUCTIONS, reason="no PMU here counts instructions")
+
+
+@pytest.mark.small
+def test_a_sleep_is_blocked_and_a_spin_is_not(lab):
+    trace = lab.counted(f"{PLAIN} -f plain_s*", "./plain spin=100 sleep=400")
+    spin, sleep = trace.one("plain_spin"), trace.one("plain_sleep")
+    assert 390e6 <= sleep["blocked_ns"] <= sleep["off_cpu_ns"] <= sleep["dur_ns"]
+    assert spin["blocked_ns"] < 20e6
+    assert spin["dur_ns"] - spin["off_cpu_ns"] >= 90e6
+    for call in trace.calls:
+        assert call["blocked_ns"] + call["cpu_wait_ns"] == call["off_cpu_ns"]
+
+
+def test_an_oversubscribed_cpu_is_waited_for(lab):
+    """Four threads each need 100 ms of one CPU, so together they wait 600 ms at the least."""
+    trace = lab.counted(f"{CAUSES} -f causes_two_spins", "./causes pin threads=4 spins=100")
+    assert len(trace.calls) == 4
+    assert sum(call["cpu_wait_ns"] for call in trace.calls) >= 550e6
+    assert all(call["blocked_ns"] < call["dur_ns"] / 10 for call in trace.calls)
+
+
+def test_the_tree_and_the_summary_say_how_the_time_went(lab):
+    text = lab.gputrace(PLAIN, "-o - -- ./plain sleep=300 sleep=301").out
+    assert re.search(r"plain_sleep\(.*  blocked (9\d|100)%", text)
+    assert re.search(r"^CALLS .* BLOCKED +CPU-WAIT", text, re.M)
+
+
+def test_without_counters_there_is_no_time_off_the_cpu(lab):
+    assert "off_cpu_ns" not in lab.trace(f"{PLAIN} -e none", "./plain sleep=5").calls[0]
+
+
+@pytest.mark.small
+def test_bytes_read_and_written(lab):
+    trace = lab.counted(f"{CAUSES} --resources", "./causes write=12345 read=54321")
+    moved = {call["func"]: (call["counters"]["read-bytes"], call["counters"]["write-bytes"])
+             for call in trace.calls}
+    assert moved == {"causes_write": (0, 12345), "causes_read": (54321, 0)}
+
+
+def test_waiting_for_the_disk(lab):
+    kind = subprocess.check_output(["stat", "-fc%T", lab.path], text=True).strip()
+    if kind not in ("ext2/ext3", "xfs"):
+        pytest.skip(f"the temporary folder is on {kind}, not plainly on a disk")
+    call = lab.counted(f"{CAUSES} -e disk-write-bytes,io-wait", f"./causes sync={4 * MIB}").calls[0]
+    assert 4 * MIB <= call["counters"]["disk-write-bytes"] <= 5 * MIB
+    assert 0 < call["counters"]["io-wait"] <= call["off_cpu_ns"]
+
+
+@pytest.mark.small
+def test_resident_memory_is_a_level(lab):
+    trace = lab.counted(f"{CAUSES} -e rss", f"./causes grow={MIB} grow={32 * MIB}")
+    first, second = (call["counters"]["rss"] for call in trace.calls)
+    assert second - first == pytest.approx(32 * MIB, abs=2 * MIB)
+    assert trace.start["approximate"] == ["rss"]
+
+
+def test_the_summary_has_inclusive_and_self_counts(lab):
+    lab.counted(f"{CAUSES} -e page-faults -w run.gpt", "./causes around=100")
+    rows = {row.split()[0]: row.split() for row in lab.gputrace("report -c run.gpt").out.split("\n")
+            if row}
+    assert rows["CALLS"][-2:] == ["PAGE-FAULTS", "SELF"]
+    counts = [int(cell) for name in ("around", "") for cell in
+              rows[f"causes_faults_{name}".rstrip("_")][-2:]]
+    assert counts == pytest.approx([300, 100, 200, 200], abs=6)
+
+
+@pytest.mark.small
+def test_each_page_fault_is_a_sample_in_its_call(lab):
+    trace = lab.trace(f"{CAUSES} --sample page-faults@1", "./causes around=100")
+    assert (trace.start["sampled"], trace.start["sample_period"]) == ("page-faults", 1)
+    charged = Counter((trace.by_id[sample["call"]]["func"], sample["func"])
+                      for sample in trace.of_type("sample") if sample["call"])
+    assert charged["causes_faults", "causes_faults"] == pytest.approx(200, abs=2)
+    assert charged["causes_faults_around", "causes_faults_around"] == pytest.approx(100, abs=2)
+
+
+def test_the_profile_by_symbol_survives_the_files(lab):
+    lab.trace(f"{CAUSES} --sample cpu-clock@500us -w run.gpt", "./causes spins=400")
+    (lab / "libcauses.so").unlink()
+    summary = lab.gputrace("report -c run.gpt").out
+    counts = {name: int(count) for count, name in
+              re.findall(r"(\d+) +[\d.]+% +(\w+)_part\S* \(libcauses.so\)$", summary, re.M)}
+    assert re.search(r"^causes_two_spins .* hot_part", summary, re.M)
+    assert counts == pytest.approx({"hot": 600, "cool": 200}, rel=0.3)
+
+
+@pytest.mark.parametrize("flags, status, cause", [
+    ("-e no-such-event", 2, "unknown counter 'no-such-event'.*list --events"),
+    ("-e PAPI_FP_OPS", 2, "PAPI_FP_OPS.*native"),
+    ("-e nopmu/event=1,umask=2/", 2, "no PMU here is called nopmu"),
+    ("-e software/nothing/", 2, "no event or field 'nothing'"),
+    ("--sample rss", 2, "single perf event"),
+    ("--sample page-faults@0", 2, "number of events"),
+])
+def test_bad_counter_names(lab, flags, status, cause):
+    assert_refusal(lab.gputrace(flags, "-- true", status=status), cause)
+
+
+@pytest.mark.skipif(HAS_CYCLES, reason="this machine has a PMU")
+@pytest.mark.parametrize("flags", ["-e cycles", "-e PAPI_TOT_INS", "-e LLC-load-misses", "-e r00c0",
+                                   "--sample instructions"])
+def test_a_counter_that_cannot_count_is_refused(lab, flags):
+    assert_refusal(lab.gputrace(flags, "-- true", status=1), flags.split()[1], "PMU")
+
+
+def test_one_event_under_perfs_libpfms_and_sysfs_names(lab):
+    names = ["page-faults:u", "perf::PAGE-FAULTS", "software/config=2/"]
+    trace = lab.counted(f"{CAUSES} -f causes_grow -e {','.join(names)},page-faults:k",
+                        f"./causes grow={MIB} grow={MIB}")
+    assert trace.calls[1]["counters"] == {**dict.fromkeys(names, 256), "page-faults:k": 0}
+
+
+@pytest.mark.skipif(not (PMUS / "msr/events/tsc").exists(), reason="no msr PMU here")
+def test_a_pmus_own_event(lab):
+    counts = lab.counted(f"{PLAIN} -e msr/tsc/,task-clock", "./plain spin=50").calls[0]["counters"]
+    assert 0.5 < counts["msr/tsc/"] / counts["task-clock"] < 6, "ticks a nanosecond"
+
+
+def test_every_listed_event_counts(lab):
+    events = [json.loads(line) for line in
+              lab.gputrace("list --events --format jsonl").out.splitlines()]
+    available = [event["name"] for event in events if event["available"]]
+    assert "page-faults" in available and ("cycles" in available) == HAS_CYCLES
+    assert {event["name"]: event["approximate"] for event in events}["PAPI_L1_DCM"]
+    assert [line.split()[0] for line in lab.gputrace("list --events").out.splitlines()[1:]
+            if line and not line[0].isdigit()] == available
+    counters = lab.counted(f"{PLAIN} -e {','.join(available[:12])}", "./plain leaf").calls[0]
+    assert list(counters["counters"]) == available[:12]
+
+
+@needs_pmu
+@pytest.mark.small
+def test_pmu_counts_a_known_loop_under_papis_names(lab):
+    flags = f"{PLAIN} -f plain_loop -e PAPI_TOT_INS,PAPI_TOT_CYC -w run.gpt"
+    short, long = lab.counted(flags, "./plain loop=1000 loop=1000000 loop=2000000").calls[1:]
+    added = long["counters"]["PAPI_TOT_INS"] - short["counters"]["PAPI_TOT_INS"]
+    assert added == pytest.approx(2_000_000, rel=0.001)
+    assert re.search(r"^CALLS .* IPC", lab.gputrace("report -c run.gpt").out, re.M)
+
+
+@needs_pmu
+@pytest.mark.small
+def test_pmu_multiplexed_counts_are_scaled_and_marked(lab):
+    """Twelve spellings of one event need more hardware counters than any core has."""
+    pmu = next(PMUS.glob("*/events/inst_retired"), None) or next(PMUS.glob("*/events/instructions"))
+    names = [f"{pmu.parent.parent.name}/{','.join([pmu.name] * n)}/" for n in range(1, 13)]
+    call = lab.counted(f"{PLAIN} -f plain_loop -e {','.join(names)}",
+                       "./plain loop=200000000").calls[0]
+    assert call["scaled"]
+    assert call["counters"] == pytest.approx(dict.fromkeys(names, 400_000_000), rel=0.1)
+
+
+@needs_pmu
+@pytest.mark.small
+def test_pmu_overflows_are_sampled(lab):
+    trace = lab.trace(f"{PLAIN} -f plain_loop --sample instructions@1000000", "./plain loop=50000000")
+    inside = [sample for sample in trace.of_type("sample") if sample["func"] == "plain_loop"]
+    assert len(inside) == pytest.approx(100, abs=10)
+    assert {sample["call"] for sample in inside} == {trace.calls[0]["id"]}
