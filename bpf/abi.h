@@ -232,8 +232,9 @@ struct gt_raw_stack {
     } replaced[GT_MAX_REPLACED_RETURNS];
 };
 
-#define GT_SAMPLE_IN_KERNEL 1 /* a flag; the address is then where the thread entered the kernel \
-                               */
+#define GT_SAMPLE_IN_KERNEL                                              \
+    1 /* a flag; the address is then where the thread entered the kernel \
+       */
 
 struct gt_sample {
     struct gt_header header;

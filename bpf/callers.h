@@ -6,20 +6,18 @@
 
 #define PAGE_BYTES 4096
 
-/* Page by page, since the copy may run past the end of the stack's mapping. */
+/* Page by page: the copy may run past the stack's end, and a large frame's untouched pages cannot
+ * be read. Those come out as zeros. */
 static __always_inline __u64 copy_stack(void *to, __u64 from, const __u64 capacity)
 {
-    __u64 first = PAGE_BYTES - from % PAGE_BYTES;
+    __u64 first = PAGE_BYTES - from % PAGE_BYTES, at = 0;
     OPAQUE(first);
-    if (first > PAGE_BYTES || bpf_probe_read_user(to, first, (void *)from))
+    if (first > PAGE_BYTES)
         return 0;
-    __u64 copied = first;
-    for (__u64 at = 0; at + 2 * PAGE_BYTES <= capacity; at += PAGE_BYTES) {
-        if (bpf_probe_read_user(to + first + at, PAGE_BYTES, (void *)(from + first + at)))
-            break;
-        copied += PAGE_BYTES;
-    }
-    return copied;
+    bpf_probe_read_user(to, first, (void *)from);
+    for (; at + 2 * PAGE_BYTES <= capacity; at += PAGE_BYTES)
+        bpf_probe_read_user(to + first + at, PAGE_BYTES, (void *)(from + first + at));
+    return first + at;
 }
 
 /* The ring takes only sizes that are constants. */

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import ROOT, ZE, until
+from harness import ROOT, SCALE, ZE, until
 from system import status
 
 CAUSES = "--uprobe-lib ./libcauses.so"
@@ -26,10 +26,9 @@ def functions(call):
 
 @pytest.mark.small
 def test_callers_have_functions_files_and_lines(lab, mode):
-    call = lab.trace(f"{CAUSES} --stack", "./causes callers", mode=mode).one("causes_leaf")
-    if mode == "library" and functions(call)[0] == "?":
-        assert call["stack_note"], "the process ended before anyone could see its mappings"
-        return
+    # Nothing holds a process that is only found by its library, so it must live to be looked at.
+    linger = f"pause={int(500 * SCALE)}" if mode == "library" else ""
+    call = lab.trace(f"{CAUSES} --stack", "./causes callers", linger, mode=mode).one("causes_leaf")
     assert places(call)[:3] == [("inlined_caller", line_of("calls the leaf")),
                                 ("direct_caller", line_of("calls the inlined one")),
                                 ("big_frame", line_of("calls the direct one"))]
@@ -38,7 +37,7 @@ def test_callers_have_functions_files_and_lines(lab, mode):
 
 
 def test_callers_outlast_the_process_and_its_files(lab):
-    live = lab.trace(f"{CAUSES} --stack -w run.gpt", "./causes forks=2 callers")
+    live = lab.trace(f"{CAUSES} --stack -w run.gpt", "./causes fork=2 callers")
     (lab / "causes").unlink()
     assert [functions(call)[:3] for call in live.calls] == [
         ["inlined_caller", "direct_caller", "big_frame"]] * 2
@@ -49,7 +48,7 @@ def test_callers_outlast_the_process_and_its_files(lab):
 
 def test_callers_are_found_through_a_replaced_return_address(lab):
     """The test driver calls libplain inside a loader function, which has a kernel return probe."""
-    trace = lab.trace(f"{ZE} --uprobe-lib ./libplain.so --stack", "./ze setup launch=1 sync=1")
+    trace = lab.trace(f"{ZE} --uprobe-lib ./libplain.so --stack", "./ze setup barrier")
     nested = [call for call in trace.calls if call["parent"]]
     assert nested
     for call in nested:

@@ -142,6 +142,16 @@ def test_numpy(lab, folders):
     assert all(line.startswith("# ") for line in trace.bench.splitlines())
 
 
+def test_a_vector_routine_that_left_by_a_jump_encloses_nothing(lab):
+    trace = traced(lab, script(lab, """
+        import numpy
+        numpy.linalg.eigh(numpy.eye(40))
+        numpy.linalg.qr(numpy.eye(40))
+        """), f"{ALONE} -f dcopy_ -f dsyevd_ -f dorgqr_",
+                   env={"LD_LIBRARY_PATH": str(SYSTEM / "openblas-pthread")})
+    assert {call["depth"] for call in trace.named("dsyevd_") + trace.named("dorgqr_")} == {0}
+
+
 def test_petsc(lab):
     trace = traced(lab, script(lab, f"""
         c.CDLL("libmpi.so.40", c.RTLD_GLOBAL)

@@ -8,11 +8,13 @@
 #include "base/units.h"
 #include "base/version.h"
 #include "capture/explain.h"
+#include "capture/in_progress.h"
 #include "capture/ring.h"
 
 /* Ticks let outputs notice that a call has stayed open. Once all is quiet they would only make a
  * recording grow. */
 #define TICK_NS (100 * NS_PER_MS)
+#define SWEEP_NS NS_PER_S
 #define QUIET_NS (2 * NS_PER_S)
 /* For a probe that was already running when the stop flag was set. */
 #define SETTLE_US 2000
@@ -27,6 +29,8 @@ struct capture {
     struct ring *ring;
     struct record_sink sink;
     struct namer namer;
+    watched_calls in_progress;
+    uint64_t swept_ns;
     bool saw_calls, is_behind;
     uint64_t active_ns, ticked_ns;
     _Atomic uint64_t halted_ns;
@@ -189,7 +193,7 @@ static void report_calls_in_progress(struct capture *capture, const struct threa
     struct buffer records = {0};
     struct record_sink sink = capture->namer.sink;
     capture->namer.sink = (struct record_sink){keep, &records};
-    in_progress__report(stacks, &capture->namer, &capture->watcher.in_progress);
+    in_progress__report(stacks, &capture->namer, &capture->in_progress);
     capture->namer.sink = sink;
     outbox__post(&capture->session.outbox, &records);
     if (stacks->missed)
@@ -331,8 +335,12 @@ bool capture__read(struct capture *capture, int timeout_ms)
         ring__wait(capture->ring, timeout_ms);
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), before = ring__records_read(capture->ring);
     capture->is_behind = !ring__drain(capture->ring);
-    if (ring__records_read(capture->ring) != before)
+    if (ring__records_read(capture->ring) != before || !capture->active_ns)
         capture->active_ns = now_ns;
+    if (!capture->is_behind && now_ns - capture->swept_ns >= SWEEP_NS) {
+        in_progress__sweep(&capture->in_progress, &capture->namer, capture->session.programs);
+        capture->swept_ns = now_ns;
+    }
     /* A tick promises that all that happened before it has been delivered. */
     if (!capture->is_behind && now_ns - capture->ticked_ns >= TICK_NS &&
         capture->ticked_ns < capture->active_ns + QUIET_NS) {
@@ -378,6 +386,7 @@ void capture__finish(struct capture *capture)
         watcher__stop(&capture->watcher);
     capture__halt(capture);
     watcher__stop(&capture->watcher);
+    in_progress__sweep(&capture->in_progress, &capture->namer, capture->session.programs);
     usleep(SETTLE_US);
     while (!ring__drain(capture->ring))
         continue;
@@ -402,6 +411,7 @@ void capture__free(struct capture *capture)
         watcher__free(&capture->watcher, &capture->events);
     links__close_detached(&capture->events);
     programs__free(session->programs);
+    vec_free(&capture->in_progress);
     namer__free(&capture->namer);
     spaces__free(&session->spaces);
     library_choice__free(&session->choice);

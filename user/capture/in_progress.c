@@ -77,7 +77,7 @@ static uint32_t probe_called_from(const struct search *search, const struct stac
 static struct watched_call find_slot(const struct search *search, const struct stack_frame *caller)
 {
     const struct thread_stack *stack = search->stack;
-    struct watched_call call = {.pid = stack->pid};
+    struct watched_call call = {.pid = stack->pid, .tid = stack->tid, .caller = *caller};
     for (uint64_t at = caller->stack_pointer - stack->registers.stack_pointer;
          at >= sizeof(uint64_t) && at <= stack->bytes.size;) {
         at -= sizeof(uint64_t);
@@ -90,11 +90,11 @@ static struct watched_call find_slot(const struct search *search, const struct s
     return call;
 }
 
-static bool has_ended(const struct watched_call *call)
+/* If it cannot be read the process has ended, with the call still in flight. */
+static bool slot_has_changed(const struct watched_call *call)
 {
     uint64_t now;
-    return call->slot &&
-           (!procfs__peek(call->pid, call->slot, &now, sizeof(now)) || now != call->contents);
+    return procfs__peek(call->tid, call->slot, &now, sizeof(now)) && now != call->contents;
 }
 
 /* False if the call has ended since, and so have those inside it. */
@@ -102,7 +102,7 @@ static bool report(struct search *search, uint32_t probe, size_t caller_index, b
 {
     const struct stack_frame *caller = &search->frames[caller_index];
     struct watched_call call = find_slot(search, caller);
-    if (has_ended(&call))
+    if (slot_has_changed(&call))
         return false;
     call.sequence = ++search->last_sequence;
     vec_push(search->watched, call);
@@ -124,7 +124,7 @@ static bool report(struct search *search, uint32_t probe, size_t caller_index, b
     return true;
 }
 
-static void search_thread(struct search *search, const struct thread_stack *stack)
+static void unwind_thread(struct search *search, const struct thread_stack *stack)
 {
     struct unwind_request request = {
         .registers = registers__from(&stack->registers),
@@ -137,6 +137,11 @@ static void search_thread(struct search *search, const struct thread_stack *stac
     search->end =
         namer__unwind(search->namer, stack->pid, 0, &request, search->frames, &search->count);
     search->space = request.space;
+}
+
+static void search_thread(struct search *search, const struct thread_stack *stack)
+{
+    unwind_thread(search, stack);
     for (size_t i = search->count - 1; i > 0; i--) {
         const struct stack_frame *frame = &search->frames[i - 1];
         uint32_t called = probe_called_from(search, &search->frames[i]);
@@ -162,18 +167,47 @@ void in_progress__report(const struct thread_stacks *stacks, struct namer *namer
     name_table__free(&search.by_symbol, NULL);
 }
 
-void in_progress__sweep(watched_calls *watched, struct programs *programs)
+/* A returned call's slot can stay as it was, inside the unused part of some later frame. */
+static bool is_gone_from_stack(const struct search *search, const struct watched_call *call)
 {
+    bool was_passed = false;
+    for (size_t i = 0; i < search->count; i++) {
+        const struct stack_frame *frame = &search->frames[i];
+        if (frame->is_inferred ||
+            (frame->pc == call->caller.pc && frame->stack_pointer == call->caller.stack_pointer))
+            return false;
+        was_passed |= frame->stack_pointer > call->caller.stack_pointer;
+    }
+    return was_passed && search->end == UNWIND_COMPLETE;
+}
+
+void in_progress__sweep(watched_calls *watched, struct namer *namer, struct programs *programs)
+{
+    if (!watched->count)
+        return;
+    struct thread_stacks threads = {0}, stacks;
+    vec_each (call, watched)
+        if (call == watched->items || call[-1].tid != call->tid)
+            vec_push(&threads.stacks, (struct thread_stack){.pid = call->pid, .tid = call->tid});
+    thread_stacks__retake(&stacks, programs, &threads);
+
+    struct search search = {.namer = namer};
     size_t kept = 0;
     vec_each (call, watched) {
-        uint64_t now;
-        /* If it cannot be read the process has ended, with the call still in flight. */
-        if (!procfs__peek(call->pid, call->slot, &now, sizeof(now)))
-            continue;
-        if (now == call->contents)
-            watched->items[kept++] = *call;
-        else
+        bool has_ended = slot_has_changed(call);
+        vec_each (stack, &stacks.stacks) {
+            if (stack->tid != call->tid)
+                continue;
+            if (search.stack != stack)
+                unwind_thread(&search, stack);
+            has_ended |= is_gone_from_stack(&search, call);
+        }
+        if (has_ended)
             frames__report_left(programs, call->pid, call->sequence);
+        else if (procfs__status_number(call->tid, "Tgid") == call->pid)
+            watched->items[kept++] = *call;
     }
     watched->count = kept;
+    thread_stacks__free(&threads);
+    thread_stacks__free(&stacks);
 }

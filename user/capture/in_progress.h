@@ -5,10 +5,12 @@
 #include "capture/namer.h"
 #include "capture/thread_stacks.h"
 
-/* No probe sees such a call return, but the word that holds its return address then changes. */
+/* No probe sees such a call return, so its thread's stack is looked at again from time to time. */
 struct watched_call {
-    pid_t pid;
-    uint64_t sequence, slot, contents;
+    pid_t pid, tid;
+    uint64_t sequence;
+    struct stack_frame caller;
+    uint64_t slot, contents; /* the word that holds its return address, if that was found */
 };
 
 typedef VEC(struct watched_call) watched_calls;
@@ -18,4 +20,4 @@ typedef VEC(struct watched_call) watched_calls;
 void in_progress__report(const struct thread_stacks *stacks, struct namer *namer,
                          watched_calls *watched);
 /* Tells the stream of those that have ended. */
-void in_progress__sweep(watched_calls *watched, struct programs *programs);
+void in_progress__sweep(watched_calls *watched, struct namer *namer, struct programs *programs);

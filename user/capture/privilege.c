@@ -5,6 +5,7 @@
 #include <grp.h>
 #include <limits.h>
 #include <linux/capability.h>
+#include <nss.h>
 #include <pwd.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -85,6 +86,10 @@ static int identify_sudo_user(struct invoker *invoker, const char *uid, struct e
         return error__set(error, -EINVAL,
                           "SUDO_UID or SUDO_GID is not a number; unset them, or use --keep-root");
     invoker->used_sudo = invoker->uid != 0;
+    /* A static binary cannot safely load another glibc's name service modules. */
+    static const char *const databases[] = {"passwd", "group", "initgroups"};
+    for (size_t i = 0; !getauxval(AT_BASE) && i < ARRAY_SIZE(databases); i++)
+        __nss_configure_lookup(databases[i], "files");
     const struct passwd *user = invoker->used_sudo ? getpwuid(invoker->uid) : NULL;
     if (!gid)
         invoker->gid = user ? user->pw_gid : invoker->uid;

@@ -16,6 +16,7 @@
 #define MAX_THREADS 1024
 /* On a crowded machine a runnable thread can be a while in getting a CPU. */
 #define PATIENCE_NS (300 * NS_PER_MS)
+#define PATIENCE_AGAIN_NS (10 * NS_PER_MS) /* the ring is waiting to be read */
 
 /* perf stores registers in the order of their numbers. */
 #ifdef __x86_64__
@@ -143,26 +144,13 @@ static void pursue(struct thread_stacks *stacks, struct pursuit *pursuit)
     }
 }
 
-void thread_stacks__take(struct thread_stacks *stacks, struct programs *programs,
-                         const pid_list *pids)
+typedef VEC(struct pursuit) pursuit_list;
+
+/* Frees the list. */
+static void pursue_all(struct thread_stacks *stacks, struct programs *programs,
+                       pursuit_list pursuits, uint64_t patience_ns)
 {
-    *stacks = (struct thread_stacks){0};
-    VEC(struct pursuit) pursuits = {0};
-    vec_each (pid, pids) {
-        char folder[64];
-        snprintf(folder, sizeof(folder), "/proc/%d/task", *pid);
-        pid_list tids = {0};
-        procfs__list(&tids, folder);
-        vec_each (tid, &tids) {
-            if (pursuits.count < MAX_THREADS)
-                vec_push(&pursuits,
-                         (struct pursuit){.stack = {.pid = *pid, .tid = *tid}, .event = -1});
-            else
-                stacks->missed++;
-        }
-        vec_free(&tids);
-    }
-    uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
+    uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + patience_ns;
     for (bool is_over = false; !is_over; usleep(is_over ? 0 : 1000)) {
         bool is_last_round = clock_ns(CLOCK_MONOTONIC) >= deadline_ns;
         is_over = true;
@@ -182,6 +170,39 @@ void thread_stacks__take(struct thread_stacks *stacks, struct programs *programs
     }
     vec_free(&pursuits);
     add_other_registers(stacks, programs);
+}
+
+void thread_stacks__take(struct thread_stacks *stacks, struct programs *programs,
+                         const pid_list *pids)
+{
+    *stacks = (struct thread_stacks){0};
+    pursuit_list pursuits = {0};
+    vec_each (pid, pids) {
+        char folder[64];
+        snprintf(folder, sizeof(folder), "/proc/%d/task", *pid);
+        pid_list tids = {0};
+        procfs__list(&tids, folder);
+        vec_each (tid, &tids) {
+            if (pursuits.count < MAX_THREADS)
+                vec_push(&pursuits,
+                         (struct pursuit){.stack = {.pid = *pid, .tid = *tid}, .event = -1});
+            else
+                stacks->missed++;
+        }
+        vec_free(&tids);
+    }
+    pursue_all(stacks, programs, pursuits, PATIENCE_NS);
+}
+
+void thread_stacks__retake(struct thread_stacks *stacks, struct programs *programs,
+                           const struct thread_stacks *threads)
+{
+    *stacks = (struct thread_stacks){0};
+    pursuit_list pursuits = {0};
+    vec_each (old, &threads->stacks)
+        vec_push(&pursuits,
+                 (struct pursuit){.stack = {.pid = old->pid, .tid = old->tid}, .event = -1});
+    pursue_all(stacks, programs, pursuits, PATIENCE_AGAIN_NS);
 }
 
 void thread_stacks__free(struct thread_stacks *stacks)

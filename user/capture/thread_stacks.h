@@ -18,4 +18,7 @@ struct thread_stacks {
 
 void thread_stacks__take(struct thread_stacks *stacks, struct programs *programs,
                          const pid_list *pids);
+/* Takes those in `threads` again, in less time. */
+void thread_stacks__retake(struct thread_stacks *stacks, struct programs *programs,
+                           const struct thread_stacks *threads);
 void thread_stacks__free(struct thread_stacks *stacks);

@@ -118,12 +118,26 @@ static void handle_fork(struct watcher *watcher, const struct map_event *event)
     vec_free(&inherited);
 }
 
+/* perf reports a fork a moment before the tracepoint that adds the child to the traced set. */
+static void await_child(const struct watcher *watcher, const struct map_event *event)
+{
+    const struct session *session = watcher->session;
+    if (event->kind != MAP_EVENT_FORKED || !session->settings->pids.count ||
+        session->settings->no_children || !is_traced(watcher, event->parent))
+        return;
+    while (!is_traced(watcher, event->pid) &&
+           !programs__process_end(session->programs, event->pid) &&
+           clock_ns(CLOCK_MONOTONIC) < event->time_ns + NS_PER_S)
+        usleep(200);
+}
+
 static bool concerns_us(const struct watcher *watcher, const struct map_event *event)
 {
     const struct session *session = watcher->session;
     if (traces_everyone(watcher))
         return event->kind == MAP_EVENT_MAPPED && event->pid && event->pid != getpid() &&
                invoker__may_debug(session->invoker, event->pid);
+    await_child(watcher, event);
     return is_traced(watcher, event->pid) ||
            programs__process_end(session->programs, event->pid) >= event->time_ns;
 }
@@ -214,7 +228,6 @@ static void sweep(struct watcher *watcher, uint64_t now_ns)
     targets__sweep(&watcher->targets);
     windows__expire(&watcher->targets.windows, now_ns);
     frames__sweep(watcher->session->programs, &watcher->left_frames);
-    in_progress__sweep(&watcher->in_progress, watcher->session->programs);
     if (!watcher->is_finished && is_over(watcher)) {
         watcher->is_finished = true;
         eventfd_write(watcher->finished_fd, 1);
@@ -295,10 +308,8 @@ void watcher__stop(struct watcher *watcher)
 {
     bool was_running = watcher->is_running;
     watcher__suspend(watcher);
-    if (was_running) {
+    if (was_running)
         frames__sweep(watcher->session->programs, &watcher->left_frames);
-        in_progress__sweep(&watcher->in_progress, watcher->session->programs);
-    }
     hold__close(&watcher->hold);
     windows__expire(&watcher->targets.windows, UINT64_MAX);
 }
@@ -309,7 +320,6 @@ void watcher__free(struct watcher *watcher, fd_list *closing)
     targets__free(&watcher->targets, closing);
     map_events__close(watcher->map_events);
     table__free(&watcher->left_frames, NULL);
-    vec_free(&watcher->in_progress);
     close(watcher->stop_fd);
     close(watcher->finished_fd);
     if (watcher->first_pidfd >= 0)

@@ -5,7 +5,6 @@
 #include <pthread.h>
 
 #include "capture/hold.h"
-#include "capture/in_progress.h"
 #include "capture/map_events.h"
 #include "capture/targets.h"
 
@@ -15,7 +14,6 @@ struct watcher {
     struct map_events *map_events; /* NULL: poll instead */
     struct hold hold;
     struct table left_frames;
-    watched_calls in_progress;
     uint64_t polled_ns;
 
     pid_t command;   /* the launched one, or 0 */
