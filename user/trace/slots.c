@@ -60,8 +60,8 @@ bool call__slot_holds(const struct call *call, enum api_slot slot, bool if_absen
 
 bool call__queue(const struct call *call, uint64_t *queue)
 {
-    return call__slot(call, API_SLOT_QUEUE, queue) &&
-           (*queue || call__slot(call, API_SLOT_NULL_QUEUE, queue));
+    struct api_reader reader = call__slot_reader(call);
+    return api_function__queue(call->probe->function, &reader, queue);
 }
 
 const struct api_reference *call__slot_reference(const struct call *call, enum api_slot slot)
