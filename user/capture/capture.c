@@ -82,7 +82,10 @@ static void pass_on(void *context, const struct gt_header *record)
 
 static void take_record(void *context, const struct gt_header *record)
 {
-    namer__take(&((struct capture *)context)->namer, record);
+    struct capture *capture = context;
+    if (capture->in_progress.count && record->kind == GT_RECORD_ENTRY)
+        in_progress__confirm(&capture->in_progress, record, capture->sink);
+    namer__take(&capture->namer, record);
 }
 
 static void post_start(struct capture *capture)

@@ -211,3 +211,27 @@ void in_progress__sweep(watched_calls *watched, struct namer *namer, struct prog
     thread_stacks__free(&threads);
     thread_stacks__free(&stacks);
 }
+
+void in_progress__confirm(watched_calls *watched, const struct gt_header *entry,
+                          struct record_sink sink)
+{
+    size_t kept = 0;
+    vec_each (call, watched) {
+        uint64_t now = call->contents;
+        if ((uint32_t)call->tid == entry->tid && call->confirmed_ns < entry->time_ns) {
+            call->confirmed_ns = clock_ns(CLOCK_MONOTONIC);
+            if (!procfs__peek(call->tid, call->slot, &now, sizeof(now)))
+                now = ~call->contents;
+        }
+        if (now == call->contents) {
+            watched->items[kept++] = *call;
+            continue;
+        }
+        struct buffer record = {0};
+        record__begin(&record, RECORD_CALL_LEFT, entry->time_ns, entry->pid);
+        record__add_number(&record, TAG_SEQUENCE, call->sequence);
+        sink.take(sink.context, (const void *)record.bytes);
+        buffer__free(&record);
+    }
+    watched->count = kept;
+}

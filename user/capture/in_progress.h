@@ -10,6 +10,7 @@ struct watched_call {
     pid_t pid, tid;
     uint64_t sequence;
     struct stack_frame caller;
+    uint64_t confirmed_ns;   /* it was still there then */
     uint64_t slot, contents; /* the word that holds its return address, if that was found */
 };
 
@@ -21,3 +22,7 @@ void in_progress__report(const struct thread_stacks *stacks, struct namer *namer
                          watched_calls *watched);
 /* Tells the stream of those that have ended. */
 void in_progress__sweep(watched_calls *watched, struct namer *namer, struct programs *programs);
+/* Call before passing on an entry: ends the calls of its thread that cannot be shown to have been
+ * there still, so that it does not nest under one that had returned. */
+void in_progress__confirm(watched_calls *watched, const struct gt_header *entry,
+                          struct record_sink sink);
