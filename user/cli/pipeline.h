@@ -35,8 +35,8 @@ enum output_command {
 int pipeline__open(struct pipeline *pipeline, const struct invocation *invocation,
                    struct error *error);
 void pipeline__begin(struct pipeline *pipeline);
-/* A record_sink's function. */
-void pipeline__take(void *pipeline, const struct gt_header *record);
+/* A record_sink's function, whose context is the pipeline. */
+void pipeline__take(void *context, const struct gt_header *record);
 /* Call often. Writes out what is buffered. False if the stream or an output has failed. */
 bool pipeline__flush(struct pipeline *pipeline);
 /* Notes `text` in the trace, and has the outputs obey. False if they are too busy to do so yet. */

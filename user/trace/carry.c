@@ -136,6 +136,7 @@ static struct buffer *keeper_of(struct carry *carry, const struct gt_header *rec
 
 void carry__take(struct carry *carry, const struct gt_header *record)
 {
+    carry->current = record;
     struct buffer *keeper = keeper_of(carry, record);
     if (keeper)
         buffer__add(keeper, record, record->size);
@@ -143,7 +144,6 @@ void carry__take(struct carry *carry, const struct gt_header *record)
         carry->now_ns = record->time_ns;
     /* The outputs read the same stream, and report what is wrong with it. */
     struct error unused;
-    carry->current = record;
     trace__take(carry->trace, record, &unused);
 }
 
