@@ -55,7 +55,8 @@ static void files_are_told_apart(void **state)
         {"libpocl.so.2", ""},
         {"libze_intel_gpu.so.1", ""},
         {"libur_adapter_opencl.so.0", ""},
-        {"libc.so.6", ""},
+        {"libroctx64.so.4", "roctx"},
+        {"libc.so.6", "malloc"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         for (size_t n = 0; n < api_catalog__count(*state); n++) {

@@ -17,13 +17,26 @@
             LABEL("api_end_" #name) ".byte 0\n"                      \
             ".popsection");                                          \
     extern const char api_text_##name[], api_overlay_##name[], api_end_##name[];
+#define HAND_KEPT(name)                                              \
+    __asm__(".pushsection .rodata\n"                                 \
+            LABEL("api_text_" #name) EMBED(#name ".api")             \
+            LABEL("api_end_" #name) ".byte 0\n"                      \
+            ".popsection");                                          \
+    extern const char api_text_##name[], api_end_##name[];
+/* The libraries that are too small to need a generated file. */
+#define ALL_HAND_KEPT \
+    HAND_KEPT(charm) HAND_KEPT(malloc) HAND_KEPT(markers) HAND_KEPT(nvtx) HAND_KEPT(papi) \
+    HAND_KEPT(roctx)
 /* clang-format on */
 #include "api_builtins.inc"
+ALL_HAND_KEPT
 #undef BUILTIN
+#undef HAND_KEPT
 
 const struct api_builtin api_builtins[] = {
 #define BUILTIN(name, shared_rules) {#name, api_text_##name, api_overlay_##name, api_end_##name},
 #include "api_builtins.inc" /* NOLINT(readability-duplicate-include): the list is used twice */
-};
+#define HAND_KEPT(name) {#name, api_text_##name, api_text_##name, api_end_##name},
+    ALL_HAND_KEPT};
 
 const size_t api_builtin_count = ARRAY_SIZE(api_builtins);

@@ -167,6 +167,16 @@ const char *const *api_library__signatures(const struct api_library *library, bo
     return in_executable ? description->executable_signatures.items : description->signatures.items;
 }
 
+const char *api_library__usdt_provider(const struct api_library *library)
+{
+    return heading(library)->usdt_provider;
+}
+
+bool api_library__is_on_request(const struct api_library *library)
+{
+    return heading(library)->is_on_request;
+}
+
 const struct api_function *api_library__function(struct api_library *library, const char *symbol)
 {
     const struct api_function *function = name_table__get(&library->functions, symbol);

@@ -30,6 +30,10 @@ bool api_library__matches_file(const struct api_library *library, const char *na
 /* Symbols whose definition shows that a file holds the library whatever its name, as an executable
  * holds a static runtime. The list ends with NULL. */
 const char *const *api_library__signatures(const struct api_library *library, bool in_executable);
+/* Its functions are the USDT probes of this provider, each named PROVIDER_PROBE; or NULL. */
+const char *api_library__usdt_provider(const struct api_library *library);
+/* It is never detected: the user has to ask for it by its name. */
+bool api_library__is_on_request(const struct api_library *library);
 
 /* The function behind an ELF symbol, or NULL if the symbol is no part of the library's API.
  * One that is newer than the description is raw. */

@@ -89,6 +89,8 @@ struct rule {
 struct description {
     struct arena arena;
     const char *name;
+    const char *usdt_provider;
+    bool is_on_request;
     string_list files, signatures, executable_signatures, exports, ignored;
     struct name_table types, constants, definitions, prototypes_by_name;
     VEC(const struct prototype *) prototypes;

@@ -10,8 +10,18 @@ static const struct api_constant common_constants[] = {
     {.name = "HOST", .value = API_MEMORY_HOST},
     {.name = "DEVICE", .value = API_MEMORY_DEVICE},
     {.name = "SHARED", .value = API_MEMORY_SHARED},
+    {.name = "HEAP", .value = API_MEMORY_HEAP},
     {.name = "LEGACY_QUEUE", .value = API_LEGACY_QUEUE},
     {.name = "THREAD_QUEUE", .value = API_THREAD_QUEUE},
+    {.name = "NOTE", .value = API_MARKER_NOTE},
+    {.name = "NUMBER", .value = API_MARKER_NUMBER},
+    {.name = "PHASE", .value = API_MARKER_PHASE},
+    {.name = "ENTRY", .value = API_MARKER_ENTRY},
+    {.name = "SEND", .value = API_MARKER_SEND},
+    {.name = "IDLE", .value = API_MARKER_IDLE},
+    {.name = "PACK", .value = API_MARKER_PACK},
+    {.name = "UNPACK", .value = API_MARKER_UNPACK},
+    {.name = "DISPATCH", .value = API_MARKER_DISPATCH},
 };
 
 struct binder {

@@ -84,6 +84,7 @@ struct api_param {
     const struct api_formula *condition;
 };
 
+/* Programs built with gputrace.h hold these numbers, so new ones go at the end. */
 enum api_channel {
     API_CHANNEL_LAUNCH,
     API_CHANNEL_COPY,

@@ -100,6 +100,16 @@ static void parse_executable_signature(struct parser *parser)
     parse_symbols(parser, false);
 }
 
+static void parse_usdt(struct parser *parser)
+{
+    parser->description->usdt_provider = lexer__name(&parser->lexer, "the probes' provider");
+}
+
+static void parse_on_request(struct parser *parser)
+{
+    parser->description->is_on_request = true;
+}
+
 static void finish_variant(struct parser *parser, struct variant variant)
 {
     if (lexer__accept(&parser->lexer, "with")) {
@@ -150,6 +160,8 @@ static const struct statement {
     {"files", parse_files, true},
     {"signature", parse_signature, true},
     {"executable_signature", parse_executable_signature, true},
+    {"usdt", parse_usdt, true},
+    {"on_request", parse_on_request, true},
     {"exports", parse_exports, false},
     {"ignore", parse_ignore, false},
     {"variant", parse_variant, false},
@@ -221,7 +233,8 @@ int description__parse(struct description *description, const char *origin, cons
     lexer->line = first_line;
     if (!description->name)
         lexer__fail(lexer, "the library has no name; add a line 'library NAME'");
-    if (!description->files.count && !description->executable_signatures.count)
+    if (!description->files.count && !description->executable_signatures.count &&
+        !description->usdt_provider)
         lexer__fail(lexer, "nothing says where the library is; add a line 'files libNAME.so*'");
     vec_push(&description->signatures, NULL);
     vec_push(&description->executable_signatures, NULL);

@@ -173,7 +173,9 @@ void api_plan__compile(struct api_plan *plan, const struct api_function *functio
     struct compiler compiler = {
         .plan = plan,
         .function = function,
-        .kernel_name = api_formula__reference(function->slots[API_SLOT_NAME]),
+        .kernel_name = api_function__is_marker(function)
+                           ? NULL
+                           : api_formula__reference(function->slots[API_SLOT_NAME]),
     };
     place_params(&compiler);
     plan_hidden_references(&compiler);

@@ -31,6 +31,13 @@ static const struct {
     [API_ROLE_BEGIN_CAPTURE] = {"begin_capture", SLOT(QUEUE), 0},
     [API_ROLE_END_CAPTURE] = {"end_capture", SLOT(QUEUE) | SLOT(LIST), 0},
     [API_ROLE_BIND_QUEUE] = {"bind_queue", SLOT(HANDLE) | SLOT(QUEUE), 0},
+    [API_ROLE_MARK] = {"mark", 0, 0},
+    [API_ROLE_RANGE_BEGIN] = {"range_begin", 0, 0},
+    [API_ROLE_RANGE_END] = {"range_end", 0, 0},
+    [API_ROLE_RANGE] = {"range", 0, 0},
+    [API_ROLE_NAME_KEY] = {"name_key", SLOT(KEY) | SLOT(NAME), 0},
+    [API_ROLE_PAUSE] = {"pause", 0, 0},
+    [API_ROLE_RESUME] = {"resume", 0, 0},
 };
 
 static const char *const slot_names[API_SLOTS] = {
@@ -66,6 +73,16 @@ static const char *const slot_names[API_SLOTS] = {
     [API_SLOT_ADDITIONS] = "additions",
     [API_SLOT_COMPLEX] = "complex",
     [API_SLOT_BATCH] = "batch",
+    [API_SLOT_KIND] = "kind",
+    [API_SLOT_DOMAIN] = "domain",
+    [API_SLOT_IN_CHANNEL] = "in_channel",
+    [API_SLOT_LEVEL] = "level",
+    [API_SLOT_PAYLOAD] = "payload",
+    [API_SLOT_NUMBER] = "number",
+    [API_SLOT_TEXT] = "text",
+    [API_SLOT_TABLE] = "table",
+    [API_SLOT_KEY] = "key",
+    [API_SLOT_THIS_THREAD] = "this_thread",
 };
 
 const char *api_role__name(enum api_role role)
@@ -80,7 +97,7 @@ const char *api_slot__name(enum api_slot slot)
 
 enum api_slot_shape api_slot__shape(enum api_slot slot)
 {
-    if (slot == API_SLOT_NAME)
+    if ((SLOT(NAME) | SLOT(DOMAIN) | SLOT(TEXT)) >> slot & 1)
         return API_SHAPE_TEXT;
     return (SLOT(LIST) | SLOT(WAIT) | SLOT(OBJECT)) >> slot & 1 ? API_SHAPE_LIST : API_SHAPE_NUMBER;
 }
@@ -94,6 +111,53 @@ enum api_slot api_role__missing_slot(enum api_role role, const struct api_functi
     if (!(roles[role].needs_one & present))
         missing |= roles[role].needs_one;
     return missing ? (enum api_slot)__builtin_ctzll(missing) : API_SLOTS;
+}
+
+const char *api_marker_kind__name(enum api_marker_kind kind)
+{
+    static const char *const names[API_MARKER_KINDS] = {
+        [API_MARKER_PLAIN] = "plain",   [API_MARKER_NOTE] = "note",
+        [API_MARKER_NUMBER] = "number", [API_MARKER_PHASE] = "phase",
+        [API_MARKER_ENTRY] = "entry",   [API_MARKER_SEND] = "send",
+        [API_MARKER_IDLE] = "idle",     [API_MARKER_PACK] = "pack",
+        [API_MARKER_UNPACK] = "unpack", [API_MARKER_DISPATCH] = "dispatch",
+    };
+    return names[kind];
+}
+
+bool api_function__is_marker(const struct api_function *function)
+{
+    uint32_t marking = API_ROLE_BIT(MARK) | API_ROLE_BIT(RANGE_BEGIN) | API_ROLE_BIT(RANGE_END) |
+                       API_ROLE_BIT(NAME_KEY);
+    if (function->channel == API_CHANNEL_MARKER)
+        marking |= API_ROLE_BIT(PAUSE) | API_ROLE_BIT(RESUME);
+    return function->roles & marking;
+}
+
+bool api_function__marker_needs_result(const struct api_function *function)
+{
+    const struct api_reference *id = api_formula__reference(function->slots[API_SLOT_OBJECT]);
+    return api_function__has_role(function, API_ROLE_NAME_KEY) ||
+           (api_function__has_role(function, API_ROLE_RANGE_BEGIN) && id &&
+            id->param == API_RETURN_VALUE);
+}
+
+static bool read_nothing(const void *context, const struct api_reference *reference, uint64_t *bits)
+{
+    (void)context;
+    (void)reference;
+    *bits = 0;
+    return false;
+}
+
+enum api_marker_kind api_function__marker_kind(const struct api_function *function,
+                                               const struct api_reader *reader)
+{
+    static const struct api_reader nothing = {read_nothing, NULL};
+    uint64_t kind;
+    bool is_known =
+        api_formula__number(function->slots[API_SLOT_KIND], reader ? reader : &nothing, &kind);
+    return is_known && kind < API_MARKER_KINDS ? (enum api_marker_kind)kind : API_MARKER_PLAIN;
 }
 
 bool api_function__queue(const struct api_function *function, const struct api_reader *reader,

@@ -53,7 +53,7 @@ enum api_role {
     API_ROLE_SET_BLOCK,
 
     /* `object`, a pointer or a buffer's handle, is a new block with one reference: [bytes, memory].
-     * Its `queue`, if any, only orders it. */
+     * Its `queue`, if any, only orders it. [source]: a block that it replaces, as in realloc. */
     API_ROLE_ALLOC,
     /* The blocks in `object` (one, or an array) lose a reference. It may be 0, or never seen. */
     API_ROLE_FREE,
@@ -77,8 +77,28 @@ enum api_role {
     API_ROLE_END_CAPTURE,
     /* Solver calls on `handle` use `queue` from now on. */
     API_ROLE_BIND_QUEUE,
+
+    /* The program's own markers. These act on entry, whether or not the call goes on to fail. A
+     * marker is called `name`, or what `key` was named in `table`, or else after its `kind`. It may
+     * have [domain, in_channel, level, payload, number, text]. */
+    API_ROLE_MARK,
+    /* With `object` for an id, any thread may end the range. Without, it nests. */
+    API_ROLE_RANGE_BEGIN,
+    /* Ends the range with the id `object`, or else the innermost one of this library, kind and
+     * domain, and of this name if it has one. */
+    API_ROLE_RANGE_END,
+    /* The call itself is shown as a range of a constant `kind`. */
+    API_ROLE_RANGE,
+    /* Once it returns, `key` in [table] is called `name`. [source]: it is a method of the class
+     * that has this key in table 0. */
+    API_ROLE_NAME_KEY,
+    /* What the process, or [this_thread], begins from now on is not shown; or is shown again. */
+    API_ROLE_PAUSE,
+    API_ROLE_RESUME,
     API_ROLES,
 };
+
+#define API_ROLE_BIT(name) (1U << API_ROLE_##name)
 
 /* A slot is a number unless it says otherwise. Handles and pointers are numbers, and 0 is none.
  * A "list" is either a number or a reference to a whole array parameter. "Text" is a reference to a
@@ -116,15 +136,42 @@ enum api_slot {
     API_SLOT_ADDITIONS,
     API_SLOT_COMPLEX,
     API_SLOT_BATCH,
+    API_SLOT_KIND,       /* an api_marker_kind */
+    API_SLOT_DOMAIN,     /* text */
+    API_SLOT_IN_CHANNEL, /* an api_channel, in place of the function's */
+    API_SLOT_LEVEL,      /* in place of the function's detail */
+    API_SLOT_PAYLOAD,    /* a parameter; INT64_MIN is none */
+    API_SLOT_NUMBER,     /* a parameter that holds the bits of a double */
+    API_SLOT_TEXT,       /* text */
+    API_SLOT_TABLE,
+    API_SLOT_KEY,
+    API_SLOT_THIS_THREAD,
     API_SLOTS,
 };
 
-/* In descriptions: UNKNOWN, HOST, DEVICE, SHARED. A HOST allocation is pinned. */
+/* In descriptions, without the prefix. */
+enum api_marker_kind {
+    API_MARKER_PLAIN,
+    API_MARKER_NOTE,
+    API_MARKER_NUMBER,
+    API_MARKER_PHASE, /* a range of the process that lasts until its next one */
+    API_MARKER_ENTRY, /* a Charm++ entry method */
+    API_MARKER_SEND,
+    API_MARKER_IDLE,
+    API_MARKER_PACK,
+    API_MARKER_UNPACK,
+    /* Never shown. Its return ends the ranges directly inside it that left by a tail call. */
+    API_MARKER_DISPATCH,
+    API_MARKER_KINDS,
+};
+
+/* In descriptions: UNKNOWN, HOST, DEVICE, SHARED, HEAP. A HOST allocation is pinned; HEAP is not. */
 enum api_memory {
     API_MEMORY_UNKNOWN,
     API_MEMORY_HOST,
     API_MEMORY_DEVICE,
     API_MEMORY_SHARED,
+    API_MEMORY_HEAP,
 };
 
 /* Queues that nobody creates, with the values that CUDA and HIP give them.
@@ -156,6 +203,16 @@ bool api_function__queue(const struct api_function *function, const struct api_r
 bool api_function__flops(const struct api_function *function, const struct api_reader *reader,
                          uint64_t *flops);
 
+/* Whether its calls stand for markers, and so are never shown themselves. */
+bool api_function__is_marker(const struct api_function *function);
+/* Whether such a marker depends on what the function returns. */
+bool api_function__marker_needs_result(const struct api_function *function);
+/* `reader` may be NULL, for a kind that is constant. */
+enum api_marker_kind api_function__marker_kind(const struct api_function *function,
+                                               const struct api_reader *reader);
+
+/* As in JSON. */
+const char *api_marker_kind__name(enum api_marker_kind kind);
 const char *api_role__name(enum api_role role);
 const char *api_slot__name(enum api_slot slot);
 

@@ -19,11 +19,13 @@
         name##_end[] __attribute__((visibility("hidden")))
 
 EMBED(hold);
+EMBED(nvtx);
 
 static const struct contents {
     const char *name, *start, *end;
 } libraries[] = {
     [EMBEDDED_HOLD] = {"hold", hold_start, hold_end},
+    [EMBEDDED_NVTX] = {"nvtx", nvtx_start, nvtx_end},
 };
 
 /* Others can make names in these folders too, so ours counts only if it is really ours. */

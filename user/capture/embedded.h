@@ -5,6 +5,7 @@
 
 enum embedded_library {
     EMBEDDED_HOLD,
+    EMBEDDED_NVTX,
 };
 
 /* Puts the library where any user can load it but only this one can change it. It stays there,

@@ -6,6 +6,7 @@
 #include "base/diag.h"
 #include "symbols/mappings.h"
 #include "symbols/regular_file.h"
+#include "symbols/usdt.h"
 
 const char *base_name(const char *path)
 {
@@ -76,6 +77,16 @@ static void find_by_name(struct named_library *named, const pid_list *pids, cons
         free(here);
 }
 
+static struct api_library *find_on_request(const struct api_catalog *catalog, const char *name)
+{
+    for (size_t i = 0; i < api_catalog__count(catalog); i++) {
+        struct api_library *library = api_catalog__library(catalog, i);
+        if (api_library__is_on_request(library) && !strcmp(api_library__name(library), name))
+            return library;
+    }
+    return NULL;
+}
+
 int library_choice__init(struct library_choice *choice, const struct capture_settings *settings,
                          struct api_catalog *catalog, const char *library_path, struct error *error)
 {
@@ -86,10 +97,15 @@ int library_choice__init(struct library_choice *choice, const struct capture_set
             continue;
         }
         struct named_library named = {.typed = *typed, .is_path = strchr(*typed, '/')};
+        named.library = find_on_request(catalog, *typed);
+        if (named.library && capture_settings__trace_everyone(settings))
+            return error__set(
+                error, -EPERM,
+                "--uprobe-lib %s is for chosen processes only; add -p PID or a command", *typed);
         int result = named.is_path ? find_by_path(&named, &settings->pids, error) : 0;
         if (result)
             return result;
-        if (!named.is_path)
+        if (!named.is_path && !named.library)
             find_by_name(&named, &settings->pids, library_path);
         debug(DEBUG_DISCOVER, "%s names %zu files", *typed, named.files.count);
         vec_push(&choice->named, named);
@@ -111,6 +127,9 @@ void library_choice__free(struct library_choice *choice)
 static bool names(const struct named_library *named, const char *path, const char *soname,
                   const struct stat *status)
 {
+    if (named->library)
+        return api_library__matches_file(named->library, base_name(path)) ||
+               (soname && api_library__matches_file(named->library, soname));
     vec_each (file, &named->files)
         if (!strcmp(*file, path) || (status && is_same_file(*file, status)))
             return true;
@@ -125,32 +144,52 @@ bool library_choice__suggests(const struct library_choice *choice, const char *p
     vec_each (named, &choice->named)
         if (names(named, path, NULL, NULL))
             return true;
-    for (size_t i = 0; choice->detects && i < api_catalog__count(choice->catalog); i++)
-        if (api_library__matches_file(api_catalog__library(choice->catalog, i), base_name(path)))
+    for (size_t i = 0; choice->detects && i < api_catalog__count(choice->catalog); i++) {
+        const struct api_library *library = api_catalog__library(choice->catalog, i);
+        if (!api_library__is_on_request(library) &&
+            api_library__matches_file(library, base_name(path)))
+            return true;
+    }
+    return false;
+}
+
+static bool has_provider(struct elf_file *elf, const char *provider)
+{
+    const struct usdt_probe *probes;
+    size_t count = provider ? elf_file__usdt_probes(elf, &probes) : 0;
+    for (size_t i = 0; i < count; i++)
+        if (!strcmp(probes[i].provider, provider))
             return true;
     return false;
 }
 
-static bool holds_library(struct elf_file *elf, const char *path, const struct api_library *library)
+/* Without reading the symbols. */
+static bool is_plainly(struct elf_file *elf, const char *path, const struct api_library *library)
 {
     const char *soname = elf_file__soname(elf);
-    if (api_library__matches_file(library, base_name(path)) ||
-        (soname && api_library__matches_file(library, soname)))
+    return !api_library__is_on_request(library) &&
+           (api_library__matches_file(library, base_name(path)) ||
+            (soname && api_library__matches_file(library, soname)) ||
+            has_provider(elf, api_library__usdt_provider(library)));
+}
+
+static bool holds_library(struct elf_file *elf, const char *path, const struct api_library *library)
+{
+    if (is_plainly(elf, path, library))
         return true;
     const char *const *signatures = api_library__signatures(library, elf_file__is_executable(elf));
-    return *signatures && elf_file__defines_any(elf, signatures);
+    return !api_library__is_on_request(library) && *signatures &&
+           elf_file__defines_any(elf, signatures);
 }
 
 /* One pass over the symbols settles it for the many files that hold no library at all. */
 static bool may_hold_any(const struct api_catalog *catalog, struct elf_file *elf, const char *path)
 {
-    const char *soname = elf_file__soname(elf);
     string_list all = {0};
     bool found = false;
     for (size_t i = 0; i < api_catalog__count(catalog) && !found; i++) {
         const struct api_library *library = api_catalog__library(catalog, i);
-        found = api_library__matches_file(library, base_name(path)) ||
-                (soname && api_library__matches_file(library, soname));
+        found = is_plainly(elf, path, library);
         for (const char *const *symbol =
                  api_library__signatures(library, elf_file__is_executable(elf));
              *symbol; symbol++)
@@ -166,9 +205,15 @@ bool library_choice__judge(struct library_choice *choice, struct elf_file *elf, 
                            const struct stat *status, struct file_verdict *verdict)
 {
     *verdict = (struct file_verdict){.soname = elf_file__soname(elf) ? elf_file__soname(elf) : ""};
-    vec_each (named, &choice->named)
-        if (names(named, path, elf_file__soname(elf), status))
-            verdict->is_named = named->was_seen = true;
+    vec_each (named, &choice->named) {
+        if (!names(named, path, elf_file__soname(elf), status))
+            continue;
+        named->was_seen = true;
+        if (named->library)
+            vec_push(&verdict->libraries, named->library);
+        else
+            verdict->is_named = true;
+    }
     if ((verdict->is_named || choice->detects) && may_hold_any(choice->catalog, elf, path)) {
         for (size_t i = 0; i < api_catalog__count(choice->catalog); i++) {
             struct api_library *library = api_catalog__library(choice->catalog, i);

@@ -11,7 +11,8 @@
 struct named_library {
     const char *typed;
     bool is_path;
-    path_list files; /* where it was found on disk, perhaps nowhere */
+    struct api_library *library; /* if this is the name of one that is traced on request */
+    path_list files;             /* where it was found on disk, perhaps nowhere */
     bool was_seen;
 };
 
@@ -35,7 +36,7 @@ bool library_choice__suggests(const struct library_choice *choice, const char *p
 struct file_verdict {
     bool is_named;
     const char *soname;     /* or "" */
-    library_list libraries; /* the described ones in it */
+    library_list libraries; /* the described ones in it, be it as functions or as USDT probes */
 };
 
 /* Returns whether the file is to be probed. Then the caller frees `verdict->libraries`. */

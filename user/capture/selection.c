@@ -3,7 +3,9 @@
 #include <stdio.h>
 
 #include "base/diag.h"
+#include "symbols/charm_name.h"
 #include "symbols/demangle.h"
+#include "symbols/usdt.h"
 
 #define MAX_IFUNC_TARGETS 32
 
@@ -16,14 +18,26 @@ struct selecting {
     uint32_t kept_roles;
 };
 
-#define ROLE(name) (1U << API_ROLE_##name)
+#define ROLE(name) API_ROLE_BIT(name)
+#define NAMED_ROLES (ROLE(MARK) | ROLE(RANGE_BEGIN))
 #define WORK_ROLES \
     (ROLE(LAUNCH) | ROLE(COPY) | ROLE(FILL) | ROLE(SUBMIT) | ROLE(SOLVE) | ROLE(SYNC))
 
-/* The rarely called functions that name kernels and queues, and the ends of allocations. */
+static bool is_dispatch(const struct api_function *function)
+{
+    return api_function__has_role(function, API_ROLE_RANGE) &&
+           api_function__marker_kind(function, NULL) == API_MARKER_DISPATCH;
+}
+
+/* The rarely called functions that name kernels and queues, and the ends of allocations. A range or
+ * a pause may have begun in another file. */
 static bool supports(const struct api_function *function, uint32_t kept_roles)
 {
-    uint32_t needed = 0;
+    uint32_t needed = ROLE(RANGE_END) | ROLE(PAUSE) | ROLE(RESUME);
+    if (kept_roles & NAMED_ROLES)
+        needed |= ROLE(NAME_KEY);
+    if (is_dispatch(function))
+        needed |= kept_roles & ROLE(RANGE);
     if (kept_roles & ROLE(LAUNCH))
         needed |= ROLE(NAME_KERNEL) | ROLE(SET_BLOCK);
     if (kept_roles & WORK_ROLES)
@@ -59,7 +73,11 @@ static bool is_runtime_glue(const char *symbol)
 static bool describe(const struct selecting *state, struct chosen_function *chosen)
 {
     const struct file_verdict *verdict = state->verdict;
+    bool has_api = false;
     vec_each (library, &verdict->libraries) {
+        if (api_library__usdt_provider(*library))
+            continue;
+        has_api = true;
         const struct api_function *function = api_library__function(*library, chosen->code.symbol);
         if (function && (!chosen->function || (chosen->function->is_raw && !function->is_raw))) {
             chosen->function = function;
@@ -71,15 +89,16 @@ static bool describe(const struct selecting *state, struct chosen_function *chos
     if (!verdict->is_named || is_runtime_glue(chosen->code.symbol))
         return false;
     chosen->function = api_function__unknown();
-    return !verdict->libraries.count &&
-           (chosen->code.is_exported || elf_file__is_executable(state->elf));
+    return !has_api && (chosen->code.is_exported || elf_file__is_executable(state->elf));
 }
 
 static void note_matches(const struct selection_rules *rules, const string_list *globs,
                          const struct chosen_function *chosen)
 {
+    /* Any glob may be meant for a marker, whose name is not known until it runs. */
     vec_each (glob, globs)
-        if (function_filter__glob_matches(*glob, chosen->name, chosen->code.symbol))
+        if ((chosen->function->roles & NAMED_ROLES) ||
+            function_filter__glob_matches(*glob, chosen->name, chosen->code.symbol))
             name_table__put(rules->matched_globs, *glob, (void *)*glob);
 }
 
@@ -102,28 +121,86 @@ static void add_ifunc_targets(struct selecting *state, struct chosen_function re
     free(resolver.name);
 }
 
-static void consider(struct selecting *state, const struct elf_function *code)
+static char *shown_name(const struct chosen_function *chosen)
+{
+    char *name = demangle(chosen->code.symbol, false);
+    enum api_marker_kind kind = api_function__marker_kind(chosen->function, NULL);
+    if (!api_function__has_role(chosen->function, API_ROLE_RANGE) || kind == API_MARKER_PLAIN)
+        return name;
+    char *shown =
+        kind == API_MARKER_ENTRY ? charm_name(name) : xstrdup(api_marker_kind__name(kind));
+    free(name);
+    return shown;
+}
+
+static bool is_forbidden(const struct selecting *state, const struct chosen_function *chosen)
+{
+    return function_filter__forbids(state->rules->filter, chosen->name, chosen->code.symbol);
+}
+
+/* The trace judges each marker again, once it has a name, a channel and a level. */
+static enum filter_verdict judge(const struct selecting *state,
+                                 const struct chosen_function *chosen)
 {
     const struct function_filter *filter = state->rules->filter;
-    struct chosen_function chosen = {.code = *code};
-    if (!describe(state, &chosen) && !(chosen.function && filter->only.count))
-        return;
-    chosen.name = demangle(code->symbol, false);
+    const struct api_function *function = chosen->function;
+    if (!api_function__is_marker(function) && !is_dispatch(function))
+        return function_filter__judge(filter, chosen->name, chosen->code.symbol, function);
+    bool may_be_in_channel = !filter->channels || function->slots[API_SLOT_IN_CHANNEL] ||
+                             filter->channels & 1U << function->channel;
+    return (function->roles & NAMED_ROLES) && may_be_in_channel && !is_forbidden(state, chosen)
+               ? FILTER_KEEPS
+               : FILTER_EXCLUDES;
+}
+
+static void consider(struct selecting *state, struct chosen_function chosen)
+{
+    const struct function_filter *filter = state->rules->filter;
+    chosen.name = shown_name(&chosen);
     note_matches(state->rules, &filter->only, &chosen);
     note_matches(state->rules, &filter->never, &chosen);
-    enum filter_verdict verdict =
-        function_filter__judge(filter, chosen.name, code->symbol, chosen.function);
+    enum filter_verdict verdict = judge(state, &chosen);
     state->selection->left_out += verdict == FILTER_NEEDS_DETAIL;
     chosen.is_hidden = verdict != FILTER_KEEPS;
     state->kept_roles |= chosen.is_hidden ? 0 : chosen.function->roles;
-    if (chosen.is_hidden &&
-        (code->is_ifunc || function_filter__forbids(filter, chosen.name, code->symbol) ||
-         !supports(chosen.function, UINT32_MAX)))
+    if (chosen.is_hidden && (chosen.code.is_ifunc || !supports(chosen.function, UINT32_MAX)))
         free(chosen.name);
-    else if (code->is_ifunc)
+    else if (chosen.code.is_ifunc)
         add_ifunc_targets(state, chosen);
     else
         vec_push(&state->candidates, chosen);
+}
+
+static void consider_function(struct selecting *state, const struct elf_function *code)
+{
+    struct chosen_function chosen = {.code = *code};
+    if (describe(state, &chosen) || (chosen.function && state->rules->filter->only.count))
+        consider(state, chosen);
+}
+
+static void consider_usdt(struct selecting *state, struct api_library *library)
+{
+    const char *provider = api_library__usdt_provider(library);
+    const struct usdt_probe *probes;
+    size_t count = provider ? elf_file__usdt_probes(state->elf, &probes) : 0;
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(probes[i].provider, provider) != 0)
+            continue;
+        char *symbol = xasprintf("%s_%s", provider, probes[i].name);
+        const struct api_function *function = api_library__function(library, symbol);
+        free(symbol);
+        if (!function || function->is_raw)
+            continue;
+        struct chosen_function chosen = {
+            .code = {.symbol = function->name, .address = probes[i].address},
+            .library = library,
+            .function = function,
+            .is_inline = true,
+        };
+        elf_file__code_at(state->elf, probes[i].address, &chosen.code.offset);
+        usdt_probe__choose_site(&probes[i], state->elf, function->param_count, &chosen.sites);
+        consider(state, chosen);
+    }
 }
 
 /* Among aliases, the name that a user would know comes first. */
@@ -131,6 +208,8 @@ static int by_offset_then_fame(const void *left, const void *right)
 {
     const struct chosen_function *a = left, *b = right;
     const int orders[] = {
+        /* Of two probes on one nop, the kernel runs the later first, and that must be the call. */
+        COMPARE(b->is_inline, a->is_inline),
         COMPARE(a->code.offset, b->code.offset),
         COMPARE(a->is_hidden, b->is_hidden),
         COMPARE(a->function->is_raw, b->function->is_raw),
@@ -144,11 +223,17 @@ static int by_offset_then_fame(const void *left, const void *right)
     return strcmp(a->name, b->name);
 }
 
+static bool needs_returns(const struct chosen_function *chosen)
+{
+    return !chosen->is_inline && (!api_function__is_marker(chosen->function) ||
+                                  api_function__marker_needs_result(chosen->function));
+}
+
 static enum gt_returns choose_returns(const struct selecting *state,
                                       const struct chosen_function *chosen)
 {
     const struct selection_rules *rules = state->rules;
-    if (rules->returns == RETURNS_NONE)
+    if (rules->returns == RETURNS_NONE || !needs_returns(chosen))
         return GT_RETURNS_UNSEEN;
     /* Beside a static runtime, a name that only looks like one of its own may be the program's. */
     bool is_vouched_for =
@@ -165,8 +250,10 @@ static void choose(struct selecting *state, struct chosen_function chosen)
 {
     api_plan__compile(&chosen.plan, chosen.function);
     snprintf(chosen.plan.bpf.function, sizeof(chosen.plan.bpf.function), "%s", chosen.name);
-    if (!chosen.sites.refusal)
+    if (!chosen.sites.refusal && !chosen.is_inline)
         sites__choose(&chosen.sites, state->elf, &chosen.code, chosen.plan.registers_read);
+    if (!needs_returns(&chosen))
+        chosen.sites.returns_refusal = NULL;
     if (chosen.sites.refusal) {
         debug(DEBUG_SYMBOLS, "skipping %s: %s", chosen.name, chosen.sites.refusal);
         state->selection->skipped++;
@@ -187,11 +274,20 @@ static void add_alias(struct chosen_function *chosen, char *alias)
     free(alias);
 }
 
+static bool is_needed(const struct selecting *state, const struct chosen_function *chosen)
+{
+    /* Without their ends, ranges would nest for ever. */
+    bool ends_kept_ranges =
+        (chosen->function->roles & ROLE(RANGE_END)) && (state->kept_roles & ROLE(RANGE_BEGIN));
+    return !chosen->is_hidden || ends_kept_ranges ||
+           (supports(chosen->function, state->kept_roles) && !is_forbidden(state, chosen));
+}
+
 static void drop_needless(struct selecting *state)
 {
     size_t kept = 0;
     vec_each (candidate, &state->candidates) {
-        if (candidate->is_hidden && !supports(candidate->function, state->kept_roles))
+        if (!is_needed(state, candidate))
             free(candidate->name);
         else
             state->candidates.items[kept++] = *candidate;
@@ -212,11 +308,13 @@ int selection__make(struct selection *selection, struct elf_file *elf,
     struct selecting state = {
         .elf = elf, .verdict = verdict, .rules = rules, .selection = selection};
     for (size_t i = 0; i < count; i++)
-        consider(&state, &functions[i]);
+        consider_function(&state, &functions[i]);
+    vec_each (library, &verdict->libraries)
+        consider_usdt(&state, *library);
     drop_needless(&state);
     vec_sort(&state.candidates, by_offset_then_fame);
     vec_each (candidate, &state.candidates) {
-        if (candidate > state.candidates.items &&
+        if (candidate > state.candidates.items && candidate[-1].is_inline == candidate->is_inline &&
             candidate[-1].code.offset == candidate->code.offset)
             add_alias(&selection->functions.items[selection->functions.count - 1], candidate->name);
         else

@@ -25,6 +25,7 @@ struct chosen_function {
     struct api_plan plan;
     /* The filter leaves it out, but the calls that it keeps cannot be understood without it. */
     bool is_hidden;
+    bool is_inline;           /* a USDT probe, which lies inside some function */
     struct probe_sites sites; /* with a refusal, the function is skipped */
 };
 

@@ -3,7 +3,7 @@
 #include "output/formats.h"
 #include "output/json_causes.h"
 #include "output/json_work.h"
-#include "trace/value.h"
+#include "trace/marker_probes.h"
 
 #define SCHEMA "1"
 
@@ -130,13 +130,46 @@ static void start(struct observer *observer, const struct trace_info *info)
     end_line(jsonl);
 }
 
+static void add_marker(struct jsonl *jsonl, const struct call *call)
+{
+    struct buffer *out = &jsonl->writer->buffer;
+    const struct probe *probe = call->probe;
+    struct value name = marker__argument(call, MARKER_NAME);
+    if (name.form == VALUE_TEXT) {
+        buffer__text(out, ",\"name\":");
+        add_value(jsonl, &name);
+    } else {
+        add_string(out, ",\"name\":", probe->name);
+    }
+    add_string(out, ",\"kind\":", api_marker_kind__name(probe->marker_kind));
+    add_number(out, ",\"level\":", (uint64_t)probe->function->detail);
+    buffer__text(out, probe->kind == PROBE_ASYNC_RANGE ? ",\"async\":true" : "");
+    if (call->continues)
+        add_number(out, ",\"continues\":", call->continues);
+}
+
+static void add_outcome(struct jsonl *jsonl, const struct call *call)
+{
+    struct buffer *out = &jsonl->writer->buffer;
+    struct value result = call__result(call);
+    buffer__text(out, ",\"ret\":");
+    add_value(jsonl, &result);
+    buffer__text(out, call->failed ? ",\"failed\":true" : ",\"failed\":false");
+    json_work__add(out, call);
+}
+
 static void leave(struct observer *observer, const struct call *call)
 {
     struct jsonl *jsonl = (void *)observer;
     struct buffer *out = &jsonl->writer->buffer;
     if (!call->is_shown)
         return;
-    add_number(out, "{\"type\":\"call\",\"id\":", call->id);
+    enum probe_kind kind = call->probe->kind;
+    add_string(out, "{\"type\":",
+               kind == PROBE_FUNCTION ? "call"
+               : kind == PROBE_MARK   ? "mark"
+                                      : "range");
+    add_number(out, ",\"id\":", call->id);
     add_optional(out, ",\"parent\":", call->parent, call->parent ? call->parent->id : 0);
     add_number(out, ",\"depth\":", call->depth);
     if (call->process->host)
@@ -146,18 +179,18 @@ static void leave(struct observer *observer, const struct call *call)
     if (call->process->rank >= 0)
         add_number(out, ",\"rank\":", (uint64_t)call->process->rank);
     add_string(out, ",\"lib\":", call->probe->file);
-    add_string(out, ",\"func\":", call->probe->name);
+    if (kind == PROBE_FUNCTION)
+        add_string(out, ",\"func\":", call->probe->name);
+    else
+        add_marker(jsonl, call);
     add_string(out, ",\"channel\":", api_channel__name(call->probe->function->channel));
     add_optional(out, ",\"start_ns\":", !call->began_earlier, call->start_ns);
     add_optional(out, ",\"dur_ns\":", call->end == CALL_RETURNED, call->duration_ns);
     if (call->end != CALL_RETURNED)
         add_string(out, ",\"end\":", call_end__name(call->end));
     add_arguments(jsonl, call);
-    struct value result = call__result(call);
-    buffer__text(out, ",\"ret\":");
-    add_value(jsonl, &result);
-    buffer__text(out, call->failed ? ",\"failed\":true" : ",\"failed\":false");
-    json_work__add(out, call);
+    if (kind == PROBE_FUNCTION)
+        add_outcome(jsonl, call);
     json_causes__add(out, call, jsonl->info);
     end_line(jsonl);
 }

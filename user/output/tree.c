@@ -3,6 +3,7 @@
  * and again when it ends. */
 #include "base/escape.h"
 #include "output/call_text.h"
+#include "output/marker_text.h"
 #include "output/tree_lines.h"
 
 #define IN_FLIGHT_NS NS_PER_S
@@ -60,7 +61,10 @@ static void add_callers(struct tree *tree, struct buffer *out, const struct call
 static struct line *line_for(struct tree *tree, const struct call *call)
 {
     struct line *line = tree_lines__new(&tree->lines);
-    call_text__add(&line->text, call, &tree->handles);
+    if (call->probe->kind == PROBE_FUNCTION)
+        call_text__add(&line->text, call, &tree->handles);
+    else
+        marker_text__add(&line->text, call);
     line->style = call->failed ? LINE_FAILED : LINE_PLAIN;
     line->tid = call->tid;
     line->stream = call->process->stream;
@@ -68,7 +72,7 @@ static struct line *line_for(struct tree *tree, const struct call *call)
     line->host = call->process->host;
     line->start_ns = call->start_ns;
     line->duration_ns = call->duration_ns;
-    line->has_duration = call->end == CALL_RETURNED;
+    line->has_duration = call->end == CALL_RETURNED && call->probe->kind != PROBE_MARK;
     line->began_earlier = call->began_earlier;
     line->counters = counter_sums__of(&tree->lines.columns, call, false);
     line->blocked_ns = call->off_cpu_ns - call->cpu_wait_ns;

@@ -179,12 +179,16 @@ static int read_segments(struct elf_file *file, Elf *elf, struct error *error)
     return 0;
 }
 
-static void find_symbol_tables(struct elf_file *file, Elf *elf)
+static void find_sections(struct elf_file *file, Elf *elf)
 {
     for (Elf_Scn *section = elf_nextscn(elf, NULL); section; section = elf_nextscn(elf, section)) {
         const Elf64_Shdr *entries = elf64_getshdr(section);
         if (!entries)
             return;
+        if (entries->sh_type == SHT_NOTE && !(entries->sh_flags & SHF_ALLOC) &&
+            file->unloaded_note_count < ELF_MAX_UNLOADED_NOTES)
+            file->unloaded_notes[file->unloaded_note_count++] =
+                (struct file_range){entries->sh_offset, entries->sh_size};
         if (entries->sh_type != SHT_DYNSYM && entries->sh_type != SHT_SYMTAB)
             continue;
         const Elf64_Shdr *names = elf64_getshdr(elf_getscn(elf, entries->sh_link));
@@ -231,7 +235,7 @@ static int read_headers(struct elf_file *file, bool has_segments, struct error *
         return damaged(file, elf_errmsg(-1), error);
     result = has_segments ? read_segments(file, elf, error) : 0;
     if (!result) {
-        find_symbol_tables(file, elf);
+        find_sections(file, elf);
         read_dynamic(file);
     }
     elf_end(elf);
@@ -290,6 +294,8 @@ void elf_file__close(struct elf_file *file)
     vec_free(&file->functions);
     free(file->unwind_index);
     vec_free(&file->slots);
+    vec_free(&file->usdt_probes);
+    free(file->usdt_notes);
     free(file);
 }
 

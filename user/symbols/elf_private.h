@@ -4,10 +4,11 @@
 
 #include <elf.h>
 
-#include "symbols/elf_file.h"
+#include "symbols/usdt.h"
 
 enum {
     ELF_MAX_SEGMENTS = 256,
+    ELF_MAX_UNLOADED_NOTES = 16,
     ELF_MAX_SECTIONS = 1 << 16,
     ELF_MAX_DYNAMIC_ENTRIES = 1 << 14,
     ELF_MAX_SYMBOLS = 1 << 22,
@@ -52,6 +53,11 @@ struct elf_file {
     struct unwind_index_entry *unwind_index;
     size_t unwind_index_count;
     VEC(struct elf_slot) slots; /* by address */
+
+    struct file_range unloaded_notes[ELF_MAX_UNLOADED_NOTES]; /* those not yet searched for USDT */
+    size_t unloaded_note_count;
+    char *usdt_notes;
+    VEC(struct usdt_probe) usdt_probes;
 };
 
 const Elf64_Phdr *elf_file__segment(const struct elf_file *file, uint32_t type);

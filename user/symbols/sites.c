@@ -120,6 +120,8 @@ static const char *choose(struct probe_sites *sites, struct flow *flow, unsigned
     sites->entry_is_emulated = entry.effects.method == PROBE_EMULATED;
     sites->may_tail_call = flow->may_leave;
     sites->is_leaf = !flow->makes_calls;
+    for (size_t i = 0; i < flow->region_count; i++)
+        sites->joins_others |= flow->regions[i].is_other_function;
     sites->returns_refusal = refuse_returns(flow, entry.address);
     if (!sites->returns_refusal)
         vec_each (address, &flow->returns)

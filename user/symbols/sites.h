@@ -18,6 +18,8 @@ struct probe_sites {
     /* It can also leave by a jump to code whose return instructions are not in `returns`. */
     bool may_tail_call;
     bool is_leaf; /* it has no call instruction */
+    /* It can jump to another function of the file, whose return instructions are in `returns`. */
+    bool joins_others;
 };
 
 /* Bit N of `registers_read` asks for argument register N. */

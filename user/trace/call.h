@@ -18,6 +18,7 @@ enum probe_kind {
 
 struct probe {
     enum probe_kind kind;
+    enum api_marker_kind marker_kind;
     char *name, *symbol;
     char *file; /* the library's soname */
     const struct api_function *function;
@@ -25,8 +26,13 @@ struct probe {
     struct api_layout layout;
     enum gt_returns returns;
     bool may_tail_call, is_leaf;
-    bool is_hidden;  /* its calls are followed, but no output sees them */
-    bool is_support; /* hidden from the start: it was probed only for other calls' sake */
+    bool joins_others; /* it may tail-call too, but only where its return is still seen */
+    bool is_hidden;    /* its calls are followed, but no output sees them */
+    bool is_support;   /* hidden from the start: it was probed only for other calls' sake */
+    bool is_forbidden; /* -x names it, so it does not pause or resume the trace either */
+    struct probes *owner;
+    uint32_t library; /* the id of its description, or 0 */
+    uint32_t origin;  /* the same for all the sites of one symbol in one file */
     /* By parameter: which read is its own, or NO_READ. */
     uint8_t entry_read_of[API_MAX_PARAMS], exit_read_of[API_MAX_PARAMS];
 };
@@ -65,7 +71,7 @@ struct call_data {
 };
 
 struct call {
-    uint64_t id;               /* from 1, in order of entry; 0 if its probe is hidden */
+    uint64_t id;               /* from 1, in order of entry; 0 if it is hidden or in a pause */
     const struct call *parent; /* the enclosing call that is not hidden, or NULL */
     unsigned depth;
     const struct call *enclosing; /* whether hidden or not */
@@ -78,6 +84,7 @@ struct call {
     bool began_earlier;
     struct gt_header *stack; /* its RECORD_STACK or NULL; see call__callers */
     uint64_t nested_ns;
+    uint64_t continues; /* of a range that was split: the id of its last piece; else 0 */
 
     /* The rest is set when it ends. */
     enum call_end end;

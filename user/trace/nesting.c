@@ -1,9 +1,7 @@
-#include "trace/nesting.h"
-
 #include "base/diag.h"
 #include "trace/counters.h"
+#include "trace/nesting_private.h"
 #include "trace/symbols.h"
-#include "trace/value.h"
 
 /* User-level threads' stacks can lie side by side in one mapping, with nothing between them. There
  * a call nests only under one this close above it, which is less than any usual stack's size. */
@@ -14,42 +12,9 @@
 #define MAX_WAITING_STACKS 4096
 #define MAX_OPEN_CALLS (1U << 18)
 
-struct thread {
-    struct open_call *innermost; /* on its own stack */
-};
-
-struct traced_process {
-    struct process process;
-    struct table threads; /* by tid */
-    struct table regions; /* the open calls on other stacks, by region of the stack pointer */
-    struct open_call *roots;
-};
-
-/* The open calls on one stack form a chain from its root to its innermost. */
-struct open_call {
-    struct call call;
-    uint64_t sequence, stack_pointer;
-    struct open_call *outer, *inner;
-    struct thread *thread; /* NULL on another stack */
-    struct open_call *next_in_region;
-    struct open_call *next_root, **to_root; /* `next_root` also links the spare ones */
-    unsigned tail_chain;
-    struct buffer entry;
-};
-
-static const struct gt_entry *entry_of(const struct open_call *open)
-{
-    return (const void *)open->entry.bytes;
-}
-
 const struct gt_entry *nesting__entry(const struct call *call)
 {
     return entry_of((const struct open_call *)call);
-}
-
-static struct traced_process *process_of(const struct open_call *open)
-{
-    return (struct traced_process *)open->call.process;
 }
 
 struct process *nesting__process(struct nesting *nesting, uint32_t pid)
@@ -90,11 +55,20 @@ static void leave_region(struct open_call *open)
         table__remove(regions, region, 0);
 }
 
+void nesting__recycle(struct nesting *nesting, struct open_call *open)
+{
+    open->next_root = nesting->spare;
+    nesting->spare = open;
+}
+
 static void unlink_call(struct nesting *nesting, struct open_call *open)
 {
     table__remove(&nesting->open, open->sequence, 0);
     free(open->call.stack);
-    if (open->thread)
+    nesting->open_ranges -= open->family != 0;
+    if (open->call.probe->kind == PROBE_ASYNC_RANGE)
+        table__remove(&process_of(open)->async_ranges, open->family, open->async_id);
+    else if (open->thread)
         open->thread->innermost = open->outer;
     else
         leave_region(open);
@@ -105,8 +79,6 @@ static void unlink_call(struct nesting *nesting, struct open_call *open)
         if (open->next_root)
             open->next_root->to_root = open->to_root;
     }
-    open->next_root = nesting->spare;
-    nesting->spare = open;
 }
 
 /* A hidden call's own time is its parent's. */
@@ -119,7 +91,6 @@ static void charge_outer(const struct nesting *nesting, const struct call *call,
             call->id && call__knows_counter(call, i) ? call->counters[i] : call->nested_counters[i];
 }
 
-/* For a call with no open call inside it. */
 static void end_call(struct nesting *nesting, struct open_call *open, enum call_end end)
 {
     struct audience *audience = nesting->audience;
@@ -129,12 +100,32 @@ static void end_call(struct nesting *nesting, struct open_call *open, enum call_
     if (open->outer)
         charge_outer(nesting, call, &open->outer->call);
     call->is_shown = call->id && call_filter__passes(&audience->filter, call, call->duration_ns);
-    audience->totals.calls += call->is_shown;
+    audience->totals.calls += call->is_shown && call->probe->kind == PROBE_FUNCTION;
     audience->totals.filtered_calls += !call->is_shown && !call->probe->is_support;
     vec_each (each, &audience->observers)
         if ((*each)->ops->leave && (call->id || (*each)->ops->sees_hidden))
             (*each)->ops->leave(*each, call);
     unlink_call(nesting, open);
+}
+
+void nesting__close(struct nesting *nesting, struct open_call *open, enum call_end end)
+{
+    end_call(nesting, open, end);
+    nesting__recycle(nesting, open);
+}
+
+/* For a range, or a call whose fate is known. One that is to go on is kept, outermost first. */
+static void end_piece(struct nesting *nesting, struct open_call *open)
+{
+    if (open->fate == CALL_OPEN || open->fate == CALL_RETURNED)
+        nesting__measure(nesting, open);
+    if (open->fate != CALL_OPEN) {
+        nesting__close(nesting, open, open->fate);
+        return;
+    }
+    end_call(nesting, open, CALL_RETURNED);
+    open->next_root = nesting->carried;
+    nesting->carried = open;
 }
 
 static struct open_call *innermost_of(struct open_call *open)
@@ -153,7 +144,11 @@ static void end_chain(struct nesting *nesting, struct open_call *last, enum call
         outer = open == last ? NULL : open->outer;
         const struct probe *probe = open->call.probe;
         enum call_end reason = end;
-        if ((entry_of(open)->header.flags & GT_ENTRY_NO_EXIT) &&
+        if (end == CALL_OPEN && (open->family || open->fate != CALL_OPEN)) {
+            end_piece(nesting, open);
+            continue;
+        }
+        if ((entry_of(open)->header.flags & GT_ENTRY_NO_EXIT) && !open->family &&
             !(open->call.began_earlier && end == CALL_IN_FLIGHT))
             reason = CALL_NOT_PROBED;
         else if (end == CALL_OPEN && !is_unwinding && probe->returns == GT_RETURNS_RET &&
@@ -164,11 +159,11 @@ static void end_chain(struct nesting *nesting, struct open_call *last, enum call
         else if (end == CALL_IN_FLIGHT && now_ns > open->call.start_ns)
             open->call.duration_ns = now_ns - open->call.start_ns;
         is_unwinding |= reason == CALL_UNWOUND;
-        end_call(nesting, open, reason);
+        nesting__close(nesting, open, reason);
     }
 }
 
-static void abandon(struct nesting *nesting, struct open_call *open)
+void nesting__abandon(struct nesting *nesting, struct open_call *open)
 {
     end_chain(nesting, open, CALL_OPEN, 0);
 }
@@ -177,11 +172,15 @@ static void abandon(struct nesting *nesting, struct open_call *open)
 static bool is_tail_callee(const struct open_call *open, const struct gt_entry *entry,
                            const struct probe *probe)
 {
+    while (open && open->family)
+        open = open->outer;
+    if (!open)
+        return false;
     if (entry->header.flags & GT_ENTRY_CHAINED)
         return true;
     const struct probe *caller = open->call.probe;
-    return caller->returns == GT_RETURNS_RET && caller->may_tail_call && caller != probe &&
-           open->call.return_address == entry->return_address &&
+    return caller->returns == GT_RETURNS_RET && (caller->may_tail_call || caller->joins_others) &&
+           caller != probe && open->call.return_address == entry->return_address &&
            open->tail_chain < LONGEST_TAIL_CHAIN;
 }
 
@@ -227,9 +226,10 @@ static struct open_call *find_outer(struct nesting *nesting, struct open_call *o
             break;
         left = outer;
     }
-    if (left)
-        abandon(nesting, left);
-    return outer;
+    if (!left)
+        return outer;
+    nesting__abandon(nesting, left);
+    return ranges__settle(nesting, outer);
 }
 
 static struct thread *thread_for(struct traced_process *process, uint32_t tid)
@@ -248,7 +248,7 @@ static void link_call(struct nesting *nesting, struct open_call *open)
     table__put(&nesting->open, open->sequence, 0, open);
     if (open->thread)
         open->thread->innermost = open;
-    else
+    else if (open->call.probe->kind != PROBE_ASYNC_RANGE)
         open->next_in_region =
             table__put(&process->regions, open->stack_pointer >> REGION_BITS, 0, open);
     if (open->outer) {
@@ -287,6 +287,14 @@ static struct open_call *copy_entry(struct nesting *nesting, const struct gt_ent
         data->readable_words = nesting->argument_registers;
     data->exit_read_count = 0;
     nesting->spare = open->next_root;
+    open->call.id = 0;
+    open->call.end = open->fate = CALL_OPEN;
+    open->call.probe = probe;
+    open->call.process = nesting__process(nesting, entry->header.pid);
+    open->sequence = entry->sequence;
+    open->family = open->excess = 0;
+    open->outer = NULL;
+    open->thread = NULL;
     return open;
 }
 
@@ -308,31 +316,38 @@ static struct gt_header *claim_stack(struct nesting *nesting, const struct gt_en
     return NULL;
 }
 
-bool nesting__enter(struct nesting *nesting, const struct gt_entry *entry,
-                    const struct probe *probe)
+void nesting__locate(struct nesting *nesting, struct open_call *open)
 {
-    if (nesting->open.count >= MAX_OPEN_CALLS || entry->header.size > 2 * GT_MAX_RECORD_BYTES ||
-        table__get(&nesting->open, entry->sequence, 0))
-        return false;
-    struct open_call *open = copy_entry(nesting, entry, probe);
-    if (!open)
-        return false;
-    struct traced_process *process = (void *)nesting__process(nesting, entry->header.pid);
+    const struct gt_entry *entry = entry_of(open);
+    struct traced_process *process = process_of(open);
     open->thread =
         entry->header.flags & GT_ENTRY_OTHER_STACK ? NULL : thread_for(process, entry->header.tid);
-    struct open_call *outer = find_outer(
+    open->outer = find_outer(
         nesting, open->thread ? open->thread->innermost : nearest_on_other_stack(process, entry),
-        entry, probe);
-    bool is_tail = outer && outer->stack_pointer == entry->stack_pointer;
-    open->outer = outer;
+        entry, open->call.probe);
+}
+
+void nesting__open(struct nesting *nesting, struct open_call *open, uint64_t stack_pointer)
+{
+    const struct gt_entry *entry = entry_of(open);
+    struct open_call *outer = open->outer;
+    struct traced_process *process = process_of(open);
+    const struct probe *probe = open->call.probe;
+    bool is_tail = outer && outer->stack_pointer == stack_pointer && !open->family &&
+                   probe->kind != PROBE_MARK;
     open->inner = NULL;
-    open->sequence = entry->sequence;
-    open->stack_pointer = entry->stack_pointer;
+    open->stack_pointer = stack_pointer;
     open->tail_chain = is_tail ? outer->tail_chain + 1 : 0;
+    open->nearest_range = open->family ? open : outer ? outer->nearest_range : NULL;
+    open->range_depth = (outer ? outer->range_depth : 0) + (open->family != 0);
+    nesting->open_ranges += open->family != 0;
 
     struct call *call = &open->call;
+    uint64_t continues = call->id;
     memset(call, 0, offsetof(struct call, data));
-    call->id = probe->is_hidden ? 0 : ++nesting->audience->last_id;
+    bool is_hidden = probe->is_hidden || pauses__hide(&process->pauses, entry->header.tid);
+    call->id = is_hidden ? 0 : ++nesting->audience->last_id;
+    call->continues = continues;
     call->parent = !outer ? NULL : outer->call.id ? &outer->call : outer->call.parent;
     call->enclosing = outer ? &outer->call : NULL;
     call->depth = call->parent ? call->parent->depth + 1 : 0;
@@ -347,21 +362,50 @@ bool nesting__enter(struct nesting *nesting, const struct gt_entry *entry,
     vec_each (each, &nesting->audience->observers)
         if ((*each)->ops->enter && (call->id || (*each)->ops->sees_hidden))
             (*each)->ops->enter(*each, call);
+}
+
+bool nesting__enter(struct nesting *nesting, const struct gt_entry *entry,
+                    const struct probe *probe)
+{
+    if (nesting->open.count >= MAX_OPEN_CALLS || entry->header.size > 2 * GT_MAX_RECORD_BYTES ||
+        table__get(&nesting->open, entry->sequence, 0) ||
+        table__get(&nesting->awaited, entry->sequence, 0))
+        return false;
+    struct open_call *open = copy_entry(nesting, entry, probe);
+    if (!open)
+        return false;
+    nesting->now = entry->header;
+    nesting->now_counters = (const void *)(entry + 1);
+    uint32_t roles = probe->function->roles;
+    bool is_marker = roles && api_function__is_marker(probe->function);
+    if ((roles & (API_ROLE_BIT(PAUSE) | API_ROLE_BIT(RESUME))) &&
+        !(entry->header.flags & GT_ENTRY_BEFORE_ATTACH))
+        pauses__take(nesting, &open->call, entry->header.tid);
+    if (is_marker) {
+        markers__take(nesting, open);
+        return true;
+    }
+    nesting__locate(nesting, open);
+    nesting__open(nesting, open, entry->stack_pointer);
     /* Past the kernel's depth limit a call stays open instead, so that the calls in it nest. */
-    if (probe->returns == GT_RETURNS_UNSEEN && !call->began_earlier)
-        end_call(nesting, open, CALL_NOT_PROBED);
+    if (probe->returns == GT_RETURNS_UNSEEN && !open->call.began_earlier)
+        nesting__close(nesting, open, CALL_NOT_PROBED);
     return true;
 }
 
-static void measure(const struct nesting *nesting, struct open_call *open,
-                    const struct gt_exit *exit)
+void nesting__measure(const struct nesting *nesting, struct open_call *open)
 {
-    const struct gt_header *start = &entry_of(open)->header, *end = &exit->header;
+    const struct gt_header *start = &entry_of(open)->header, *end = &nesting->now;
     struct call *call = &open->call;
-    call->data.result = exit->value;
     call->duration_ns = end->time_ns > start->time_ns ? end->time_ns - start->time_ns : 0;
     call__count(call, &nesting->layout, nesting->counter_count, start,
-                (const void *)(entry_of(open) + 1), end, (const void *)(exit + 1));
+                (const void *)(entry_of(open) + 1), end, nesting->now_counters);
+}
+
+void nesting__forget_counters(struct nesting *nesting)
+{
+    nesting->now.counter_epoch = 0;
+    nesting->now_counters = NULL;
 }
 
 /* A function with probes on its return instructions never reaches one after a tail call, so it
@@ -374,11 +418,47 @@ static struct open_call *tail_caller(const struct open_call *open)
                : NULL;
 }
 
+/* A dispatcher returns soon after what it ran, which is the only sign that such a range is over. */
+static void end_dispatched(struct open_call *dispatcher)
+{
+    for (struct open_call *open = dispatcher->inner; open && open->call.probe->kind == PROBE_RANGE;
+         open = open->inner)
+        if (open->call.probe->may_tail_call)
+            open->fate = CALL_RETURNED;
+}
+
+/* Ends the call and those that tail-called it. With CALL_RETURNED, `result` is theirs. */
+static void leave(struct nesting *nesting, struct open_call *open, enum call_end end,
+                  uint64_t result)
+{
+    if (open->call.probe->marker_kind == API_MARKER_DISPATCH && end == CALL_RETURNED)
+        end_dispatched(open);
+    if (open->inner)
+        nesting__abandon(nesting, open->inner);
+    struct open_call *outer = NULL;
+    for (struct open_call *caller; open; open = caller) {
+        caller = tail_caller(open);
+        outer = open->outer;
+        open->call.data.result = result;
+        if (end == CALL_RETURNED)
+            nesting__measure(nesting, open);
+        nesting->audience->totals.lost_exits += end == CALL_LOST;
+        nesting__close(nesting, open, end);
+    }
+    ranges__settle(nesting, outer);
+}
+
 bool nesting__exit(struct nesting *nesting, const struct gt_exit *exit)
 {
     size_t reads_at = sizeof(*exit) + nesting->layout.slot_count * sizeof(uint64_t);
+    if (exit->header.size < reads_at)
+        return false;
+    nesting->now = exit->header;
+    nesting->now_counters = (const void *)(exit + 1);
     struct open_call *open = table__get(&nesting->open, exit->sequence, 0);
-    if (!open || open->call.began_earlier) {
+    if (!open && markers__take_result(nesting, exit->sequence, &exit->value))
+        return true;
+    if (!open || open->family || open->call.began_earlier) {
         debug(DEBUG_TRACE, "exit %llx has no open call", exit->sequence);
         nesting->late_exits++;
         return true;
@@ -389,26 +469,18 @@ bool nesting__exit(struct nesting *nesting, const struct gt_exit *exit)
         data->exit_read_count = 0;
         return false;
     }
-    if (open->inner)
-        abandon(nesting, open->inner);
-    for (struct open_call *caller; open; open = caller) {
-        caller = tail_caller(open);
-        measure(nesting, open, exit);
-        end_call(nesting, open, CALL_RETURNED);
-    }
+    leave(nesting, open, CALL_RETURNED, exit->value);
     return true;
 }
 
 void nesting__lose_exit(struct nesting *nesting, uint64_t sequence)
 {
     struct open_call *open = table__get(&nesting->open, sequence, 0);
-    if (open && open->inner)
-        abandon(nesting, open->inner);
-    for (struct open_call *caller; open; open = caller) {
-        caller = tail_caller(open);
-        nesting->audience->totals.lost_exits++;
-        end_call(nesting, open, CALL_LOST);
-    }
+    nesting__forget_counters(nesting);
+    if (!open)
+        markers__take_result(nesting, sequence, NULL);
+    else if (!open->family)
+        leave(nesting, open, CALL_LOST, 0);
 }
 
 void nesting__call_left(struct nesting *nesting, uint64_t sequence)
@@ -416,8 +488,12 @@ void nesting__call_left(struct nesting *nesting, uint64_t sequence)
     struct open_call *open = table__get(&nesting->open, sequence, 0);
     while (open && tail_caller(open))
         open = open->outer;
-    if (open)
-        abandon(nesting, open);
+    nesting__forget_counters(nesting);
+    if (!open || open->family)
+        return;
+    struct open_call *outer = open->outer;
+    nesting__abandon(nesting, open);
+    ranges__settle(nesting, outer);
 }
 
 const struct call *nesting__innermost(const struct nesting *nesting, uint32_t pid, uint32_t tid)
@@ -430,6 +506,8 @@ const struct call *nesting__innermost(const struct nesting *nesting, uint32_t pi
 
 void nesting__end_probe(struct nesting *nesting, const struct probe *probe)
 {
+    if (probe && api_function__has_role(probe->function, API_ROLE_RANGE_BEGIN))
+        nesting__miss_markers(nesting);
     /* They stay open, so that the calls in them still nest, until the stack shows them gone. */
     VEC(uint64_t) innermost = {0};
     table_each (slot, &nesting->open) {
@@ -448,12 +526,18 @@ void nesting__end_probe(struct nesting *nesting, const struct probe *probe)
 void nesting__end_thread(struct nesting *nesting, uint32_t pid, uint32_t tid)
 {
     struct traced_process *process = table__get(&nesting->processes, pid, 0);
-    struct thread *thread = process ? table__remove(&process->threads, tid, 0) : NULL;
+    if (!process)
+        return;
+    free(table__remove(&process->pauses.threads, tid, 0));
+    struct thread *thread = table__remove(&process->threads, tid, 0);
     struct open_call *root = thread ? thread->innermost : NULL;
+    nesting__forget_counters(nesting);
+    if (root)
+        ranges__doom(root, CALL_UNWOUND);
     while (root && root->outer)
         root = root->outer;
     if (root)
-        abandon(nesting, root);
+        nesting__abandon(nesting, root);
     free(thread);
 }
 
@@ -471,6 +555,9 @@ void nesting__end_process(struct nesting *nesting, uint32_t pid, enum call_end e
     audience__tell(nesting->audience, process_end, &process->process);
     table__free(&process->threads, free);
     table__free(&process->regions, NULL);
+    table__free(&process->async_ranges, NULL);
+    table__free(&process->pauses.threads, free);
+    markers__forget_names(nesting, process);
     process__free_symbols(&process->process);
     free(process->process.command);
     free(process);
@@ -493,9 +580,15 @@ void nesting__finish(struct nesting *nesting, uint64_t now_ns)
     table__free(&nesting->processes, NULL);
     table__free(&nesting->open, NULL);
     table__free(&nesting->stacks, free);
+    ranges__tell_shortfalls(nesting, now_ns);
+    table_each (slot, &nesting->awaited)
+        nesting__recycle(nesting, slot->value);
+    table__free(&nesting->awaited, NULL);
+    buffer__free(&nesting->marker_name);
     for (struct open_call *open; (open = nesting->spare);) {
         nesting->spare = open->next_root;
         buffer__free(&open->entry);
+        buffer__free(&open->payload);
         free(open);
     }
 }

@@ -20,6 +20,15 @@ struct nesting {
     struct table processes; /* by pid */
     struct table open;      /* each a struct call, by sequence number */
     struct open_call *spare;
+
+    /* The record that is being taken, or the last one. Its counters may be NULL. */
+    struct gt_header now;
+    const uint64_t *now_counters;
+    struct open_call *carried; /* the ranges that it has split, outermost first */
+    struct table awaited;      /* markers that need their function's result, by sequence number */
+    struct buffer marker_name;
+    size_t open_ranges, key_name_count;
+    uint64_t unmatched_ends, dropped_ranges;
 };
 
 static inline uint64_t nesting__time(const struct nesting *nesting, uint64_t monotonic_ns)
@@ -39,6 +48,11 @@ bool nesting__enter(struct nesting *nesting, const struct gt_entry *entry,
                     const struct probe *probe);
 bool nesting__exit(struct nesting *nesting, const struct gt_exit *exit);
 void nesting__lose_exit(struct nesting *nesting, uint64_t sequence);
+/* Some of the thread's entries were dropped. */
+void nesting__lose_calls(struct nesting *nesting, uint32_t pid, uint32_t tid);
+/* Markers go unseen from now on, so no open range will be seen to end. */
+void nesting__miss_markers(struct nesting *nesting);
+void nesting__fork(struct nesting *nesting, uint32_t parent_pid, const struct gt_header *fork);
 void nesting__call_left(struct nesting *nesting, uint64_t sequence);
 /* Keeps a RECORD_STACK for the entry that follows it. */
 void nesting__take_stack(struct nesting *nesting, const struct gt_header *record);

@@ -74,6 +74,19 @@ static bool fit_function(struct probe *probe, const struct api_function *describ
     return true;
 }
 
+/* A marker's name then needs one probe, however many places it is used in. */
+static uint32_t origin_of(struct probes *probes, const struct probe *probe)
+{
+    uint64_t symbol = hash_bytes(probe->symbol, strlen(probe->symbol));
+    uint64_t file = hash_bytes(probe->file, strlen(probe->file));
+    uintptr_t origin = (uintptr_t)table__get(&probes->origins, symbol, file);
+    if (!origin && api_function__is_marker(probe->function)) {
+        origin = probes->origins.count + 1;
+        table__put(&probes->origins, symbol, file, (void *)origin);
+    }
+    return (uint32_t)origin;
+}
+
 int probes__add(struct probes *probes, const struct gt_header *record, struct error *error)
 {
     const char *symbol = record__text(record, TAG_SYMBOL);
@@ -100,19 +113,37 @@ int probes__add(struct probes *probes, const struct gt_header *record, struct er
     probe.is_hidden = probe.is_support ||
                       (probes->filter && function_filter__judge(probes->filter, probe.name, symbol,
                                                                 probe.function) != FILTER_KEEPS);
+    probe.is_forbidden =
+        probes->filter && function_filter__forbids(probes->filter, probe.name, symbol);
+    probe.owner = probes;
+    probe.library = (uint32_t)library_id;
+    probe.origin = origin_of(probes, &probe);
+    if (api_function__has_role(probe.function, API_ROLE_RANGE)) {
+        probe.kind = PROBE_RANGE;
+        probe.marker_kind = api_function__marker_kind(probe.function, NULL);
+    }
     vec_push(&probes->by_id, xmemdup(&probe, sizeof(probe)));
     return 0;
 }
 
+static void free_probe(struct probe *probe)
+{
+    free(probe->name);
+    free(probe->symbol);
+    free(probe->file);
+    free(probe->own_function);
+    free(probe);
+}
+
 void probes__free(struct probes *probes)
 {
-    vec_each (each, &probes->by_id) {
-        free((*each)->name);
-        free((*each)->symbol);
-        free((*each)->file);
-        free((*each)->own_function);
-        free(*each);
-    }
+    vec_each (each, &probes->by_id)
+        free_probe(*each);
+    vec_each (each, &probes->of_markers)
+        free_probe(*each);
+    vec_free(&probes->of_markers);
+    table__free(&probes->by_marker, NULL);
+    table__free(&probes->origins, NULL);
     vec_free(&probes->by_id);
     table__free(&probes->libraries, NULL);
     if (probes->catalog)

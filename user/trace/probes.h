@@ -10,14 +10,21 @@
 
 struct probes {
     const struct function_filter *filter; /* hides the rest; NULL hides none */
+    /* For a live trace, whose filter has chosen the probes but could not know the markers. */
+    struct function_filter marker_filter;
+    bool has_marker_filter;
     struct api_catalog *catalog;
     struct table libraries;
     VEC(struct probe *) by_id; /* less one */
     size_t description_bytes;
+    VEC(struct probe *) of_markers; /* see trace/marker_probes.h */
+    struct table by_marker, origins;
 };
 
 int probes__add_library(struct probes *probes, const struct gt_header *record, struct error *error);
 int probes__add(struct probes *probes, const struct gt_header *record, struct error *error);
+/* Applies to the markers that begin from now on. The filter's globs must outlast `probes`. */
+void probes__filter_markers(struct probes *probes, const struct function_filter *filter);
 void probes__free(struct probes *probes);
 
 static inline const struct probe *probes__find(const struct probes *probes, uint32_t id)

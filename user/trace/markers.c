@@ -1,0 +1,245 @@
+/* Reads a marker function's call by its roles and slots, and acts on it. */
+#include "trace/marker_probes.h"
+#include "trace/nesting_private.h"
+
+#define MAX_AWAITED 4096
+#define MAX_KEY_NAMES 262144
+#define MAX_NAME_BYTES 512
+
+static const struct api_formula *slot_of(const struct call *call, enum api_slot slot)
+{
+    return call->probe->function->slots[slot];
+}
+
+static uint64_t number_or(const struct call *call, enum api_slot slot, uint64_t otherwise)
+{
+    struct api_reader reader = call__reader(call);
+    uint64_t number;
+    return api_formula__number(slot_of(call, slot), &reader, &number) ? number : otherwise;
+}
+
+/* It has no type if the slot names no parameter. */
+static struct value value_of(const struct call *call, enum api_slot slot)
+{
+    const struct api_reference *reference = api_formula__reference(slot_of(call, slot));
+    return reference ? call__reference(call, reference) : (struct value){.form = VALUE_UNKNOWN};
+}
+
+/* A parameter's bits exactly, which a formula cannot give for a negative one. */
+static bool read_integer(const struct call *call, enum api_slot slot, int64_t *integer)
+{
+    struct value value = value_of(call, slot);
+    struct api_reader reader = call__reader(call);
+    uint64_t number = 0;
+    bool is_known = value.form == VALUE_SCALAR && value.type->kind != API_FLOAT;
+    if (is_known)
+        number = (uint64_t)value__integer(&value);
+    else
+        is_known = api_formula__number(slot_of(call, slot), &reader, &number);
+    *integer = (int64_t)number;
+    return is_known;
+}
+
+static bool add_text(struct buffer *out, const struct call *call, enum api_slot slot)
+{
+    struct value text = value_of(call, slot);
+    if (text.form != VALUE_TEXT)
+        return false;
+    buffer__add(out, text.bytes, text.count < MAX_NAME_BYTES ? text.count : MAX_NAME_BYTES);
+    buffer__text(out, text.is_cut || text.count > MAX_NAME_BYTES ? "..." : "");
+    return true;
+}
+
+static uint64_t table_of(const struct call *call, uint64_t table)
+{
+    return (uint64_t)call->probe->library << 32 | (uint32_t)table;
+}
+
+static const char *name_of_key(const struct call *call, uint64_t table, int64_t key)
+{
+    const struct traced_process *process = (const void *)call->process;
+    const char *name = table__get(&process->key_names, table_of(call, table), (uint64_t)key);
+    return name && *name ? name : NULL;
+}
+
+static void name_key(struct nesting *nesting, const struct call *call)
+{
+    struct table *names = &((struct traced_process *)call->process)->key_names;
+    struct buffer *name = &nesting->marker_name;
+    int64_t key, class_key;
+    name->size = 0;
+    if (!read_integer(call, API_SLOT_KEY, &key))
+        return;
+    const char *class =
+        read_integer(call, API_SLOT_SOURCE, &class_key) ? name_of_key(call, 0, class_key) : NULL;
+    if (class)
+        buffer__printf(name, "%.*s::", MAX_NAME_BYTES, class);
+    size_t start = name->size;
+    add_text(name, call, API_SLOT_NAME);
+    if (class)
+        name->size = start + strcspn(buffer__string(name) + start, "(");
+    uint64_t table = table_of(call, number_or(call, API_SLOT_TABLE, 0));
+    char *old = table__get(names, table, (uint64_t)key);
+    /* Of two names for one key, neither can be trusted. */
+    if (old && strcmp(old, buffer__string(name)) != 0)
+        *old = 0;
+    if (old || nesting->key_name_count == MAX_KEY_NAMES)
+        return;
+    table__put(names, table, (uint64_t)key, xstrndup(buffer__string(name), MAX_NAME_BYTES));
+    nesting->key_name_count++;
+}
+
+void markers__forget_names(struct nesting *nesting, struct traced_process *process)
+{
+    nesting->key_name_count -= process->key_names.count;
+    table__free(&process->key_names, free);
+}
+
+static bool add_key(struct buffer *out, const struct call *call, enum api_marker_kind kind)
+{
+    int64_t key;
+    if (!read_integer(call, API_SLOT_KEY, &key))
+        return false;
+    const char *name = name_of_key(call, number_or(call, API_SLOT_TABLE, 0), key);
+    if (kind != API_MARKER_PLAIN || !name)
+        buffer__printf(out, "%s ",
+                       kind == API_MARKER_PLAIN ? "event" : api_marker_kind__name(kind));
+    if (name)
+        buffer__text(out, name);
+    else
+        buffer__printf(out, "#%lld", (long long)key);
+    return true;
+}
+
+/* Returns whether the program gave a name. `family` says which ends belong to which beginnings. */
+static bool identify(struct buffer *name, const struct call *call, enum api_marker_kind kind,
+                     uint64_t *family)
+{
+    name->size = 0;
+    if (add_text(name, call, API_SLOT_DOMAIN))
+        buffer__char(name, ':');
+    *family = (name->size ? hash_bytes(name->bytes, name->size) << 24 : 0) |
+              (uint64_t)(call->probe->library + 1) << 8 | kind;
+    if (add_text(name, call, API_SLOT_NAME) || add_key(name, call, kind))
+        return true;
+    buffer__text(name, kind == API_MARKER_PLAIN ? call->probe->name : api_marker_kind__name(kind));
+    return false;
+}
+
+static void present(struct open_call *open, enum probe_kind shape, enum api_marker_kind kind,
+                    const char *name)
+{
+    const struct call *call = &open->call;
+    const struct api_function *function = call->probe->function;
+    uint64_t channel = number_or(call, API_SLOT_IN_CHANNEL, function->channel);
+    uint64_t level = number_or(call, API_SLOT_LEVEL, (uint64_t)function->detail);
+    struct marker marker = {
+        .source = call->probe,
+        .shape = shape,
+        .kind = kind,
+        .channel = channel < API_CHANNELS ? (enum api_channel)channel : function->channel,
+        .level = level > API_MAX_DETAIL ? API_MAX_DETAIL
+                 : level                ? (int)level
+                                        : 1,
+        .name = name,
+        .text = value_of(call, API_SLOT_TEXT),
+    };
+    int64_t bits;
+    marker.has_payload =
+        read_integer(call, API_SLOT_PAYLOAD, &marker.payload) && marker.payload != INT64_MIN;
+    marker.has_number = read_integer(call, API_SLOT_NUMBER, &bits) &&
+                        (bits != INT64_MIN || kind == API_MARKER_NUMBER);
+    marker.number = (uint64_t)bits;
+    marker__present(&marker, &open->call, &open->payload);
+}
+
+static void show_once(struct nesting *nesting, struct open_call *open, enum call_end end)
+{
+    nesting__open(nesting, open, open->outer ? open->outer->stack_pointer : 0);
+    nesting__close(nesting, open, end);
+}
+
+/* An id is the process's, whatever the domain. */
+static void take_async(struct nesting *nesting, struct open_call *open, enum api_marker_kind kind,
+                       bool is_named)
+{
+    const struct call *call = &open->call;
+    uint64_t family = (uint64_t)(call->probe->library + 1) << 8 | kind;
+    int64_t id = 0;
+    bool is_phase = kind == API_MARKER_PHASE, has_id = read_integer(call, API_SLOT_OBJECT, &id);
+    bool begins = api_function__has_role(call->probe->function, API_ROLE_RANGE_BEGIN);
+    if ((is_phase || !begins) &&
+        !ranges__end_async(nesting, process_of(open), family, (uint64_t)id, CALL_RETURNED))
+        nesting->unmatched_ends += !is_phase;
+    if (!begins || (is_phase && !is_named)) {
+        nesting__recycle(nesting, open);
+        return;
+    }
+    enum call_end end =
+        entry_of(open)->header.flags & GT_ENTRY_NO_EXIT ? CALL_NOT_PROBED : CALL_LOST;
+    present(open, PROBE_ASYNC_RANGE, kind, buffer__string(&nesting->marker_name));
+    if (has_id || is_phase)
+        ranges__begin_async(nesting, open, family, (uint64_t)id);
+    else
+        show_once(nesting, open, end);
+}
+
+static void act(struct nesting *nesting, struct open_call *open)
+{
+    const struct call *call = &open->call;
+    const struct api_function *function = call->probe->function;
+    struct api_reader reader = call__reader(call);
+    bool applies = !slot_of(call, API_SLOT_WHEN) || number_or(call, API_SLOT_WHEN, 0);
+    if (applies && api_function__has_role(function, API_ROLE_NAME_KEY))
+        name_key(nesting, call);
+    uint32_t roles = function->roles &
+                     (API_ROLE_BIT(MARK) | API_ROLE_BIT(RANGE_BEGIN) | API_ROLE_BIT(RANGE_END));
+    /* One that had to wait for its result has no place on the stack any more. */
+    bool is_late = api_function__has_role(function, API_ROLE_NAME_KEY);
+    if (!applies || !roles || is_late) {
+        nesting__recycle(nesting, open);
+        return;
+    }
+    enum api_marker_kind kind = api_function__marker_kind(function, &reader);
+    uint64_t family;
+    bool is_named = identify(&nesting->marker_name, call, kind, &family);
+    const char *name = buffer__string(&nesting->marker_name);
+    if (roles != API_ROLE_BIT(MARK) &&
+        (slot_of(call, API_SLOT_OBJECT) || kind == API_MARKER_PHASE)) {
+        take_async(nesting, open, kind, is_named);
+    } else if (roles & API_ROLE_BIT(RANGE_BEGIN)) {
+        present(open, PROBE_RANGE, kind, name);
+        ranges__begin(nesting, open, family);
+    } else if (roles & API_ROLE_BIT(RANGE_END)) {
+        ranges__end(nesting, open, family, is_named ? name : NULL);
+    } else {
+        present(open, PROBE_MARK, kind, name);
+        nesting__locate(nesting, open);
+        show_once(nesting, open, CALL_RETURNED);
+    }
+}
+
+void markers__take(struct nesting *nesting, struct open_call *open)
+{
+    if (entry_of(open)->header.flags & GT_ENTRY_BEFORE_ATTACH)
+        nesting__recycle(nesting, open);
+    else if (api_function__marker_needs_result(open->call.probe->function) &&
+             !(entry_of(open)->header.flags & GT_ENTRY_NO_EXIT) &&
+             nesting->awaited.count < MAX_AWAITED)
+        table__put(&nesting->awaited, open->sequence, 0, open);
+    else
+        act(nesting, open);
+}
+
+bool markers__take_result(struct nesting *nesting, uint64_t sequence, const __u64 *result)
+{
+    struct open_call *open = table__remove(&nesting->awaited, sequence, 0);
+    if (!open)
+        return false;
+    /* The process may have ended meanwhile. */
+    open->call.process = nesting__process(nesting, entry_of(open)->header.pid);
+    open->call.end = result ? CALL_RETURNED : CALL_LOST;
+    open->call.data.result = result ? *result : 0;
+    act(nesting, open);
+    return true;
+}
