@@ -189,6 +189,16 @@ def test_command_lists(lab):
     assert section(trace.text, "COPIES")["unknown → unknown"][:2] == ["1", "1000 B"]
 
 
+def test_a_copy_within_the_device_does_not_block(lab, api):
+    trace = run(lab, api, """
+        a, b = gpu.new("Malloc", 8), gpu.new("Malloc", 8)
+        gpu.launch("k")
+        gpu.Memcpy(a, b, 8, 4)
+        gpu.Memcpy(0x100, a, 8, 4)
+        """)
+    assert re.findall("waited on: (.*)", trace.text) == ["k, copy 8 B"]
+
+
 def test_a_collective(lab):
     trace = run(lab, "cuda", """
         Library("work/libcudart.so.13", "nccl").AllReduce(0x100, 0x200, 1024, 7, 0, 0x300, 0)
@@ -238,6 +248,14 @@ def test_growth_is_told_from_start_up(lab, ending, live):
     assert memory[f"from {site('reserve', 'CHECK(!hipMalloc')}"][2] == "200 KiB"
     count, status, _, place = section(trace.text, "ERRORS")["hipMalloc"]
     assert (count, status, place) == ("1", "hipErrorOutOfMemory", f"at {grow}")
+
+
+def test_an_interval_counts_older_memory_as_live(lab):
+    lab.gputrace("-e none --interval 100ms -o summary:text --",
+                 "work/pool reserve=4096 pause=350 grow=1024 pause=350")
+    text = (lab / "text").read_text()
+    assert [section(part, "MEMORY")["device"] for part in text.split("== ")
+            if "MEMORY" in part][1] == ["1", "0", "5 KiB", "5 KiB", "2"]
 
 
 def test_names_after_a_late_attach(lab):

@@ -110,7 +110,8 @@ def test_pyopencl(lab):
 
 
 def test_viennacl(lab):
-    trace = traced(lab, "work/conjugate_gradient")
+    trace = traced(lab, "work/conjugate_gradient",
+                   env={"POCL_EXTRA_BUILD_FLAGS": "-cl-opt-disable"})
     iterations = int(trace.target.out)
     launches = trace.named("clEnqueueNDRangeKernel")
     assert counted(trace, "kernel").count("cg_vector_update") == iterations > 1

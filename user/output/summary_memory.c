@@ -20,15 +20,20 @@ struct row {
     bool is_growing; /* in any */
 };
 
+struct level {
+    uint64_t bytes, blocks;
+};
+
 /* An account as it was last seen. */
 struct view {
     struct row *row;
-    uint64_t live_bytes, live_blocks;
+    struct level level;
     struct growth growth;
 };
 
 struct process_views {
     struct table by_account;
+    struct level kinds[MEMORY_KINDS];
     uint64_t progress; /* allocations and work, since start-up and pauses make time a poor guide */
 };
 
@@ -55,15 +60,20 @@ static struct row *row_for(struct section *section, const struct memory_account 
     return row;
 }
 
-static void update(struct usage *usage, const struct view *view, const struct memory_change *change,
-                   uint64_t level)
+/* Levels are taken whole, not added up, so a section that starts in mid-trace has them right. */
+static void update(struct usage *usage, struct level *known, struct level now, bool is_freed)
 {
-    usage->allocations += !change->is_freed;
-    usage->frees += change->is_freed;
-    usage->live_bytes += change->account->live_bytes - view->live_bytes;
-    usage->live_blocks += change->account->live_blocks - view->live_blocks;
-    if (level > usage->peak_bytes)
-        usage->peak_bytes = level;
+    usage->allocations += !is_freed;
+    usage->frees += is_freed;
+    usage->live_bytes += now.bytes - known->bytes;
+    usage->live_blocks += now.blocks - known->blocks;
+    *known = now;
+}
+
+static void raise_peak(struct usage *usage, uint64_t bytes)
+{
+    if (bytes > usage->peak_bytes)
+        usage->peak_bytes = bytes;
 }
 
 static void add_change(struct memory_section *memory, struct process_views *views,
@@ -76,10 +86,14 @@ static void add_change(struct memory_section *memory, struct process_views *view
         view->row = row_for(&memory->section, account);
         table__put(&views->by_account, (uintptr_t)account, 0, view);
     }
-    update(&view->row->usage, view, change, account->live_bytes);
-    update(&memory->kinds[account->kind], view, change, work->live_bytes[account->kind]);
-    view->live_bytes = account->live_bytes;
-    view->live_blocks = account->live_blocks;
+    enum memory_kind kind = account->kind;
+    update(&view->row->usage, &view->level,
+           (struct level){account->live_bytes, account->live_blocks}, change->is_freed);
+    update(&memory->kinds[kind], &views->kinds[kind],
+           (struct level){work->live_bytes[kind], work->live_blocks[kind]}, change->is_freed);
+    uint64_t freed = change->is_freed && work->changes.count == 1 ? change->bytes : 0;
+    raise_peak(&view->row->usage, account->live_bytes + freed);
+    raise_peak(&memory->kinds[kind], work->live_bytes[kind] + freed);
     growth__note(&view->growth, account->live_bytes, views->progress);
 }
 

@@ -43,7 +43,7 @@ struct group {
 };
 
 /* Equal for operations that are listed together. NULL for one that its parts speak for. */
-static const char *name_of(const struct operation *operation, bool is_alone)
+static const char *name_of(const struct operation *operation, bool has_only_wholes)
 {
     switch (operation->kind) {
     case WORK_LAUNCH:
@@ -53,7 +53,7 @@ static const char *name_of(const struct operation *operation, bool is_alone)
     case WORK_FILL:
         return "fill";
     default:
-        return operation->has_parts && !is_alone ? NULL : operation->probe->name;
+        return operation->has_parts && !has_only_wholes ? NULL : operation->probe->name;
     }
 }
 
@@ -77,8 +77,11 @@ void work_text__add_operations(struct buffer *out, const struct operation_list *
     struct group groups[MAX_GROUPS];
     size_t count = 0, start = out->size;
     uint64_t more = 0;
+    bool has_only_wholes = true;
+    vec_each (each, &list->held)
+        has_only_wholes &= (*each)->has_parts;
     vec_each (each, &list->held) {
-        const char *name = name_of(*each, list->held.count == 1);
+        const char *name = name_of(*each, has_only_wholes);
         if (!name)
             continue;
         size_t at = 0;

@@ -41,6 +41,7 @@ static void remove_block(struct blocks *blocks, struct block *block)
     block->account->live_bytes -= block->bytes;
     block->account->live_blocks--;
     blocks->live_bytes[block->account->kind] -= block->bytes;
+    blocks->live_blocks[block->account->kind]--;
     bounds__give(blocks->bounds, BOUND_BLOCKS, 1);
     free(block);
 }
@@ -127,6 +128,7 @@ void blocks__allocate(struct blocks *blocks, const struct call *call, struct wor
     made.account->live_bytes += made.bytes;
     made.account->live_blocks++;
     blocks->live_bytes[place->kind] += made.bytes;
+    blocks->live_blocks[place->kind]++;
     struct block *block = xmemdup(&made, sizeof(made));
     table__put(&blocks->by_address, block->address, 0, block);
     block->is_range = block->is_range && tsearch(block, &blocks->ranges, by_range);

@@ -11,7 +11,7 @@ struct blocks {
     void *ranges;          /* a search tree of those that are pointers rather than handles */
     struct table accounts; /* by call site and kind */
     uint64_t last_number;
-    uint64_t live_bytes[MEMORY_KINDS];
+    uint64_t live_bytes[MEMORY_KINDS], live_blocks[MEMORY_KINDS];
     bool has_gaps; /* some allocations may have gone unseen */
 };
 

@@ -124,6 +124,7 @@ static void enter(struct observer *observer, const struct call *call)
     find_surroundings(open);
     work->kind = kind_of(function);
     work->live_bytes = open->process->blocks.live_bytes;
+    work->live_blocks = open->process->blocks.live_blocks;
     if (work->kind == WORK_SOLVE)
         work->dimensions = dimensions_for(correlation, function);
     if (work->kind >= WORK_LAUNCH && work->kind <= WORK_WAIT)

@@ -25,7 +25,7 @@ void kernels__name(struct kernels *kernels, const struct call *call);
 void kernels__set_block(struct kernels *kernels, const struct call *call);
 /* Sets the work's kernel, grid and block. */
 void kernels__describe_launch(struct kernels *kernels, const struct call *call, struct work *work);
-void kernels__retain(struct kernels *kernels, uint64_t handle);
-void kernels__release(struct kernels *kernels, uint64_t handle);
+void kernels__retain(struct kernels *kernels, uint64_t address);
+void kernels__release(struct kernels *kernels, uint64_t address);
 void kernels__free(struct kernels *kernels);
 void kernel_names__free(struct kernel_names *names);

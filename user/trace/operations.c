@@ -63,6 +63,15 @@ static void describe_solve(struct open_work *open)
         work->operation->shape = shape_of(open->call, work->dimensions);
 }
 
+/* With CUDA and HIP a copy within the device never blocks, even where only its pointers say so. */
+static bool is_blocking(const struct call *call, const struct work *work)
+{
+    bool stays_on_device =
+        work->source.kind == MEMORY_DEVICE && work->destination.kind == MEMORY_DEVICE;
+    return work->has_queue && call__slot_holds(call, API_SLOT_BLOCKING, false) &&
+           !(stays_on_device && call__has_slot(call, API_SLOT_NULL_QUEUE));
+}
+
 void open_work__describe(struct open_work *open)
 {
     struct work *work = &open->work;
@@ -80,8 +89,7 @@ void open_work__describe(struct open_work *open)
             blocks__locate(&process->blocks, call, API_SLOT_DESTINATION, API_SLOT_TO);
     if (work->kind == WORK_SOLVE)
         describe_solve(open);
-    work->is_wait = work->kind == WORK_WAIT ||
-                    (work->has_queue && call__slot_holds(call, API_SLOT_BLOCKING, false));
+    work->is_wait = work->kind == WORK_WAIT || is_blocking(call, work);
     work->awaits_all = call__slot_holds(call, API_SLOT_EVERYTHING, false);
     if (!owns_operation(open))
         return;

@@ -34,14 +34,11 @@ static void leave_busy(struct queues *queues, struct queue *queue)
     struct queue *last = queues->busy.items[--queues->busy.count];
     queues->busy.items[queue->busy_index] = last;
     last->busy_index = queue->busy_index;
-    if (queue->is_abandoned)
-        free(queue);
 }
 
-static void end_pending(struct queues *queues, struct pending *pending)
+static void unlink_pending(struct queues *queues, struct queue *queue, struct pending *pending)
 {
-    struct queue *queue = pending->queue;
-    *(pending->older ? &pending->older->newer : &queue->oldest) = pending->newer;
+    *(pending == queue->oldest ? &queue->oldest : &pending->older->newer) = pending->newer;
     *(pending->newer ? &pending->newer->older : &queue->newest) = pending->older;
     pending->queue = NULL;
     if (!--queue->length)
@@ -50,6 +47,14 @@ static void end_pending(struct queues *queues, struct pending *pending)
         release_pending(pending->waits[i]);
     bounds__give(queues->bounds, BOUND_PENDING, 1 + pending->wait_count);
     release_pending(pending);
+}
+
+static void end_pending(struct queues *queues, struct pending *pending)
+{
+    struct queue *queue = pending->queue;
+    unlink_pending(queues, queue, pending);
+    if (queue->is_abandoned && !queue->length)
+        free(queue);
 }
 
 static uint64_t thread_key(const struct call *call, uint64_t handle)
@@ -145,7 +150,7 @@ static void forget_oldest(struct queues *queues, struct queue *queue)
         queue->forgotten++;
         bounds__reach(queues->bounds, BOUND_PENDING);
     }
-    end_pending(queues, oldest);
+    unlink_pending(queues, queue, oldest);
 }
 
 void queues__add(struct queues *queues, struct queue *queue, const struct queue_entry *entry)
@@ -343,8 +348,13 @@ void queues__release(struct queues *queues, uint64_t handle)
 
 void queues__free(struct queues *queues)
 {
-    while (queues->busy.count)
-        end_pending(queues, queues->busy.items[0]->oldest);
+    for (size_t left = queues->busy.count; left; left--) {
+        struct queue *queue = queues->busy.items[left - 1];
+        while (queue->oldest)
+            unlink_pending(queues, queue, queue->oldest);
+        if (queue->is_abandoned)
+            free(queue);
+    }
     table_each (slot, &queues->events)
         free_event(queues, slot->value);
     table_each (slot, &queues->by_handle)

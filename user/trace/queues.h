@@ -55,7 +55,7 @@ void queues__wait(struct queues *queues, const struct wait_target *target, bool 
 struct operation *queues__event_operation(const struct queues *queues, uint64_t event);
 /* For work that has finished by the time that its event exists. */
 void queues__signal_done(struct queues *queues, uint64_t event, struct operation *operation);
-void queues__reset_event(struct queues *queues, uint64_t event);
+void queues__reset_event(struct queues *queues, uint64_t handle);
 void queues__retain(struct queues *queues, uint64_t handle);
 void queues__release(struct queues *queues, uint64_t handle);
 void queues__free(struct queues *queues);

@@ -134,8 +134,8 @@ struct work {
     /* What had not been waited for before. If it failed or never returned, what it was after. */
     struct operation_list waited;
 
-    VEC(struct memory_change) changes; /* the blocks that it allocated or freed */
-    const uint64_t *live_bytes;        /* the process's, by memory_kind, after this call */
+    VEC(struct memory_change) changes;        /* the blocks that it allocated or freed */
+    const uint64_t *live_bytes, *live_blocks; /* the process's, by memory_kind, after this call */
 };
 
 /* For a wait that is still open: adds what it is waiting for to `list`. */
