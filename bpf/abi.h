@@ -54,6 +54,7 @@ struct gt_plan {
     enum gt_returns returns;
     __u8 is_off;       /* its links are closing */
     __u8 is_uncounted; /* it is hidden, so a dropped entry is a gap but no lost call */
+    __u8 is_inline; /* a USDT probe: inside a function, not at its entry */
     __u8 word_count;
     __u8 entry_read_count;
     __u8 exit_read_count;

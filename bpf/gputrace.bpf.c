@@ -18,13 +18,14 @@ static __always_inline const struct gt_plan *plan_of(__u64 cookie)
 }
 
 static __always_inline void locate_entry(struct pt_regs *regs, struct task_struct *task,
-                                         struct entering *call)
+                                         const struct gt_plan *plan, struct entering *call)
 {
-    call->stack_pointer = regs->sp;
+    /* An inline probe is taken for a call from where it lies, so a leaf around it stays open. */
+    call->stack_pointer = regs->sp - plan->is_inline;
 #if defined(__TARGET_ARCH_arm64)
     call->frame_pointer = regs->regs[29];
 #endif
-    call->return_address = return_address(regs);
+    call->return_address = plan->is_inline ? program_counter(regs) + 1 : return_address(regs);
     call->trampoline = trampoline_of(task);
     classify_stack(task, call);
     if (call->is_own_stack) {
@@ -128,7 +129,7 @@ int gputrace_enter(struct pt_regs *regs)
     thread->is_announced = true;
 
     struct entering call = {.thread = thread};
-    locate_entry(regs, task, &call);
+    locate_entry(regs, task, plan, &call);
     if (gputrace_paused || plan->is_off) {
         forget_frame(thread, plan, &call, false);
         return 0;

@@ -9,6 +9,7 @@
 #include "base/version.h"
 #include "capture/explain.h"
 #include "capture/in_progress.h"
+#include "capture/injection.h"
 #include "capture/ring.h"
 
 /* Ticks let outputs notice that a call has stayed open. Once all is quiet they would only make a
@@ -251,6 +252,7 @@ static int attach_to_command(struct capture *capture, const struct capture_input
         launch__setenv(launch, HOLD_VARIABLE, watcher->hold.setting);
         watcher->targets.windows.expects_holds = true;
     }
+    injection__prepare(launch, &capture->session);
     int result = launch__fork(launch, inputs->invoker, inputs->inherited, error);
     watcher->command = launch->pid;
     if (!result)
@@ -358,6 +360,11 @@ bool capture__read(struct capture *capture, int timeout_ms)
 void capture__pause(struct capture *capture, bool paused)
 {
     programs__pause(capture->session.programs, paused);
+    if (!paused)
+        return;
+    struct buffer record = {0};
+    record__begin(&record, RECORD_PAUSE, clock_ns(CLOCK_MONOTONIC), 0);
+    programs__spill(capture->session.programs, &record);
 }
 
 int capture__refilter(struct capture *capture, const struct function_filter *filter,

@@ -37,6 +37,7 @@ static void define_probe(struct session *session, uint32_t probe, uint64_t libra
     record__add_number(&record, TAG_RETURNS, chosen->plan.bpf.returns);
     record__add_number(&record, TAG_MAY_TAIL_CALL, chosen->sites.may_tail_call);
     record__add_number(&record, TAG_IS_LEAF, chosen->sites.is_leaf);
+    record__add_number(&record, TAG_JOINS_OTHERS, chosen->sites.joins_others);
     record__add_number(&record, TAG_HIDDEN, chosen->is_hidden);
     record__add(&record, TAG_LAYOUT, &chosen->plan.layout, sizeof(chosen->plan.layout));
     outbox__post(&session->outbox, &record);
@@ -65,8 +66,8 @@ static struct probe_facts gather_facts(const struct probed_image *image,
 static uint32_t register_probe(struct session *session, struct probe_registry *registry,
                                const struct probed_image *image, struct chosen_function *chosen)
 {
-    uint64_t site =
-        chosen->sites.entry << 3 | (uint64_t)chosen->plan.bpf.returns << 1 | chosen->is_hidden;
+    uint64_t site = chosen->sites.entry << 4 | (uint64_t)chosen->is_inline << 3 |
+                    (uint64_t)chosen->plan.bpf.returns << 1 | chosen->is_hidden;
     uint32_t known = (uint32_t)(uintptr_t)table__get(&registry->by_site, (uintptr_t)image, site);
     uint32_t probe = known ? known : registry->probe_count + 1;
     chosen->plan.bpf.is_uncounted = chosen->is_hidden;

@@ -249,6 +249,7 @@ static enum gt_returns choose_returns(const struct selecting *state,
 static void choose(struct selecting *state, struct chosen_function chosen)
 {
     api_plan__compile(&chosen.plan, chosen.function);
+    chosen.plan.bpf.is_inline = chosen.is_inline;
     snprintf(chosen.plan.bpf.function, sizeof(chosen.plan.bpf.function), "%s", chosen.name);
     if (!chosen.sites.refusal && !chosen.is_inline)
         sites__choose(&chosen.sites, state->elf, &chosen.code, chosen.plan.registers_read);

@@ -98,7 +98,7 @@ static int obey(struct control *control, const char *text, struct error *error)
     if (request.action == CONTROL_DEFAULTS)
         request.depth = control->invocation->options.shown.depth;
     char *note = xasprintf("ctl %s", text);
-    bool is_done = pipeline__steer(pipeline, note, command, request.depth);
+    bool is_done = pipeline__steer(pipeline, note, command, request.depth, &control->filter);
     free(note);
     error__format(error, "%s",
                   is_done || command == OUTPUTS_GO_ON ? ""

@@ -67,6 +67,10 @@ static int check_distinct(const struct destinations *all, const struct destinati
         return error__set(error, -EINVAL,
                           "will not write the binary format %s to %s; name a file with -o",
                           added->format->name, isatty(writer->fd) ? "a terminal" : writer->name);
+    if (added->format && added->format->suffix && !added->path)
+        return error__set(error, -EINVAL,
+                          "%s is several files; give their prefix with -o %s:PREFIX",
+                          added->format->name, added->format->name);
     if (is_input(&all->invocation->options, writer->fd))
         return error__set(error, -EINVAL, "%s is the recording being read; write to another file",
                           writer->name);
@@ -92,6 +96,11 @@ static int open_named(struct destinations *all, struct destination *added, const
     if (!added->format && options->rotate_bytes) {
         all->recording_path = path;
         path = xasprintf("%s.1", path);
+    }
+    if (added->format && added->format->suffix) {
+        char *prefix = path;
+        path = xasprintf("%s%s", prefix, added->format->suffix);
+        free(prefix);
     }
     return destination__open_file(added, &all->invocation->invoker, path, error);
 }

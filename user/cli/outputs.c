@@ -31,9 +31,15 @@ static void end_interval(void *context, uint64_t now_ns)
         alarm->ring = NULL;
 }
 
-static void add_output(struct outputs *outputs, struct destination *destination,
-                       const struct options *options)
+static int open_as_invoker(const void *invoker, const char *path, int flags)
 {
+    return invoker__open(invoker, path, flags);
+}
+
+static void add_output(struct outputs *outputs, struct destination *destination,
+                       const struct invocation *invocation)
+{
+    const struct options *options = &invocation->options;
     struct audience *audience = &outputs->audience;
     const struct output_format *format = destination->format;
     struct writer *writer = &destination->writer;
@@ -42,6 +48,8 @@ static void add_output(struct outputs *outputs, struct destination *destination,
     struct output_settings settings = {.writer = writer,
                                        .filter = &audience->filter,
                                        .weight = options->weight,
+                                       .open_file = open_as_invoker,
+                                       .opener = &invocation->invoker,
                                        .uses_colour = terminal__wants_colour(writer->fd),
                                        .shares_stderr = writer__shares_file(writer, STDERR_FILENO)};
     if (format->add)
@@ -65,7 +73,7 @@ void outputs__begin(struct outputs *outputs, struct destinations *destinations)
     audience->filter = options->shown;
     correlation__add(audience);
     vec_each (destination, &destinations->outputs)
-        add_output(outputs, *destination, options);
+        add_output(outputs, *destination, destinations->invocation);
     diagnostics__add(audience, &outputs->writers, options->command != COMMAND_TRACE);
     outputs->interval_ns = options->interval_ns;
     if (options->interval_ns)

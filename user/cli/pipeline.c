@@ -13,6 +13,7 @@ struct steering {
     struct gt_header header;
     enum output_command command;
     unsigned depth;
+    struct function_filter filter;
 };
 
 int pipeline__open(struct pipeline *pipeline, const struct invocation *invocation,
@@ -25,6 +26,7 @@ int pipeline__open(struct pipeline *pipeline, const struct invocation *invocatio
 static void obey(struct pipeline *pipeline, const struct steering *steering)
 {
     uint64_t now_ns = nesting__time(trace__nesting(pipeline->trace), steering->header.time_ns);
+    trace__filter_markers(pipeline->trace, &steering->filter);
     if (steering->command == OUTPUTS_SET_DEPTH)
         pipeline->outputs.audience.filter.depth = steering->depth;
     else if (steering->command != OUTPUTS_GO_ON)
@@ -52,6 +54,8 @@ void pipeline__begin(struct pipeline *pipeline)
 {
     outputs__begin(&pipeline->outputs, &pipeline->destinations);
     pipeline->trace = trace__new(&pipeline->outputs.audience);
+    trace__filter_markers(pipeline->trace,
+                          &pipeline->destinations.invocation->options.capture.filter);
     if (pipeline->destinations.recording)
         pipeline->archive = archive__new(&pipeline->destinations);
     if (pipeline->archive && pipeline->destinations.outputs.count)
@@ -99,10 +103,13 @@ bool pipeline__flush(struct pipeline *pipeline)
 }
 
 bool pipeline__steer(struct pipeline *pipeline, const char *text, enum output_command command,
-                     unsigned depth)
+                     unsigned depth, const struct function_filter *filter)
 {
     struct steering steering = {
-        {sizeof(steering), STEERING_KIND, .time_ns = clock_ns(CLOCK_MONOTONIC)}, command, depth};
+        {sizeof(steering), STEERING_KIND, .time_ns = clock_ns(CLOCK_MONOTONIC)},
+        command,
+        depth,
+        *filter};
     struct buffer note = {0};
     record__begin(&note, RECORD_NOTE, steering.header.time_ns, 0);
     record__add_text(&note, TAG_KIND, "control");

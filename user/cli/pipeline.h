@@ -41,6 +41,6 @@ void pipeline__take(void *context, const struct gt_header *record);
 bool pipeline__flush(struct pipeline *pipeline);
 /* Notes `text` in the trace, and has the outputs obey. False if they are too busy to do so yet. */
 bool pipeline__steer(struct pipeline *pipeline, const char *text, enum output_command command,
-                     unsigned depth);
+                     unsigned depth, const struct function_filter *filter);
 /* Prints the summaries and closes the files. Returns the first failure. */
 int pipeline__close(struct pipeline *pipeline, struct error *error);

@@ -12,6 +12,8 @@ static void warn_of_unmatched(const struct probes *probes, const char *option,
         vec_each (probe, &probes->by_id)
             matches =
                 matches || function_filter__glob_matches(*glob, (*probe)->name, (*probe)->symbol);
+        vec_each (probe, &probes->of_markers)
+            matches = matches || function_filter__glob_matches(*glob, (*probe)->name, "");
         if (!matches)
             diag("%s '%s' matches no function in the recording; report -c shows those that were "
                  "called",

@@ -60,7 +60,7 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
     if (totals->is_truncated)
         diag("%s recording is truncated: it was cut short, and ends at its last whole chunk",
              diagnostics->is_merged ? "at least one" : "the");
-    if (!totals->calls && totals->filtered_calls)
+    if (!totals->calls && !totals->markers && totals->filtered_calls)
         diag("no calls to show: the filters hid all %s",
              units__grouped(totals->filtered_calls).text);
 
@@ -73,6 +73,9 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
         buffer__text(&line, " (an output fell behind: gputrace report shows the recording)");
     else if (totals->lost_calls || totals->lost_exits)
         buffer__text(&line, " (the ring was full: raise --ring-size, or trace less with -x)");
+    if (totals->markers)
+        buffer__printf(&line, ", %s marker%s", units__grouped(totals->markers).text,
+                       plural(totals->markers));
     if (totals->filtered_calls)
         buffer__printf(&line, ", %s filtered out", units__grouped(totals->filtered_calls).text);
     if (diagnostics->windows)

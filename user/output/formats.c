@@ -8,7 +8,7 @@ const struct output_format output_formats[] = {
     {.name = "profile", .add_tally = profile__add},
     {.name = "perfetto", .add = perfetto__add, .is_binary = true},
     {.name = "folded", .add = folded__add},
-    {.name = "projections", .add = projections__add},
+    {.name = "projections", .add = projections__add, .suffix = ".sts"},
     {0},
 };
 

@@ -8,6 +8,9 @@ struct output_settings {
     struct writer *writer; /* stays the caller's, who flushes it */
     const struct call_filter *filter;
     const char *weight; /* --weight, or NULL */
+    /* Like open(2), with the invoking user's rights; returns a negative errno on failure. */
+    int (*open_file)(const void *opener, const char *path, int flags);
+    const void *opener;
     bool uses_colour;
     bool shares_stderr; /* so it need not repeat the diagnostics */
 };
@@ -21,6 +24,7 @@ struct output_format {
     output_adder *add;
     output_adder *add_tally; /* those that only add up: see output/tally.h */
     bool is_binary;
+    const char *suffix; /* it writes several files: its path is a prefix, and this ends the first */
 };
 
 /* The list ends with a NULL name. */

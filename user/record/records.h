@@ -25,6 +25,7 @@ enum record_kind {
     RECORD_PROBE_OFF = 74, /* no more returns of this probe will be seen */
 
     /* Only in the parts of a rotated recording. */
+    RECORD_PAUSE = 85,        /* no call or marker is recorded for a while */
     RECORD_CARRIED_CALL = 90, /* from an earlier part */
     RECORD_RESUME = 91,       /* all before it repeats what earlier parts said */
     RECORD_CUT = 92,          /* the stream goes on in the next part */
@@ -58,6 +59,7 @@ enum record_tag {
     TAG_FRAME = 25, /* repeats */
     TAG_SAMPLED = 26,
     TAG_PERIOD = 27,
+    TAG_JOINS_OTHERS = 70,
 
     TAG_IS_LEAF = 80,
 

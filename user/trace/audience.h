@@ -41,6 +41,7 @@ struct trace_sample {
 
 struct trace_totals {
     uint64_t calls; /* that were shown */
+    uint64_t markers;
     uint64_t filtered_calls;
     uint64_t lost_calls, lost_exits;
     uint64_t duration_ns;

@@ -82,6 +82,8 @@ static enum memory_kind stated_kind(const struct call *call, enum api_slot slot)
     switch (call__slot_or(call, slot, API_MEMORY_UNKNOWN)) {
     case API_MEMORY_HOST:
         return slot == API_SLOT_MEMORY ? MEMORY_PINNED : MEMORY_HOST;
+    case API_MEMORY_HEAP:
+        return MEMORY_HOST;
     case API_MEMORY_DEVICE:
         return MEMORY_DEVICE;
     case API_MEMORY_SHARED:

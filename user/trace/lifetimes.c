@@ -81,6 +81,11 @@ void open_work__apply_lifetimes(struct open_work *open)
         work->is_inner = open->is_in_alloc;
         work->is_counted = work->has_effect && !work->is_inner;
         work->has_bytes = call__slot(call, API_SLOT_BYTES, &work->bytes);
+        /* realloc frees its block unless it fails, which it cannot when asked for nothing. */
+        uint64_t replaced = call__slot_or(call, API_SLOT_SOURCE, 0);
+        if (replaced && work->has_effect &&
+            (call__slot_or(call, API_SLOT_OBJECT, 0) || (work->has_bytes && !work->bytes)))
+            blocks__release(&process->blocks, replaced, work);
         blocks__allocate(&process->blocks, call, work);
     }
     /* A capture that went wrong is over too. */

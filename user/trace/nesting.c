@@ -101,6 +101,7 @@ static void end_call(struct nesting *nesting, struct open_call *open, enum call_
         charge_outer(nesting, call, &open->outer->call);
     call->is_shown = call->id && call_filter__passes(&audience->filter, call, call->duration_ns);
     audience->totals.calls += call->is_shown && call->probe->kind == PROBE_FUNCTION;
+    audience->totals.markers += call->is_shown && call->probe->kind != PROBE_FUNCTION;
     audience->totals.filtered_calls += !call->is_shown && !call->probe->is_support;
     vec_each (each, &audience->observers)
         if ((*each)->ops->leave && (call->id || (*each)->ops->sees_hidden))

@@ -115,6 +115,7 @@ int probes__add(struct probes *probes, const struct gt_header *record, struct er
                                                                 probe.function) != FILTER_KEEPS);
     probe.is_forbidden =
         probes->filter && function_filter__forbids(probes->filter, probe.name, symbol);
+    probe.joins_others = record__number(record, TAG_JOINS_OTHERS, 0);
     probe.owner = probes;
     probe.library = (uint32_t)library_id;
     probe.origin = origin_of(probes, &probe);

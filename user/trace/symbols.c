@@ -68,8 +68,9 @@ static bool parse_frame(struct code_frame *frame, const char *field, size_t size
     for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
         parts[i] = field;
         field = memchr(field, '\0', (size_t)(end - field));
-        if (!field++)
+        if (!field)
             return false;
+        field++;
     }
     *frame = (struct code_frame){parts[1], parts[2], (unsigned)strtoul(parts[0], NULL, 10), ""};
     return true;

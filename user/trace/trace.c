@@ -43,6 +43,11 @@ struct trace *trace__new(struct audience *audience)
     return trace__new_merged(audience, &(struct trace_place){0});
 }
 
+void trace__filter_markers(struct trace *trace, const struct function_filter *filter)
+{
+    probes__filter_markers(&trace->own_definitions.probes, filter);
+}
+
 void trace_info__read(struct trace_info *info, const struct gt_header *start)
 {
     static const struct gt_header blank = {.size = sizeof(blank)};
@@ -181,6 +186,7 @@ static void take_task(struct trace *trace, const struct gt_task *task)
         const struct process *parent = table__get(&nesting->processes, task->parent, 0);
         if (parent)
             inherit(nesting__process(nesting, pid), parent->rank, parent->command);
+        nesting__fork(nesting, task->parent, &task->header);
     }
     if (task->event == GT_TASK_EXEC)
         take_exec(trace, pid);
@@ -347,6 +353,7 @@ int trace__take(struct trace *trace, const struct gt_header *record, struct erro
         break;
     case GT_RECORD_LOSS:
         tell_loss(trace, record, ((const struct gt_loss *)record)->calls);
+        nesting__lose_calls(&trace->nesting, record->pid, record->tid);
         break;
     case GT_RECORD_TASK:
         take_task(trace, (const void *)record);
@@ -358,6 +365,9 @@ int trace__take(struct trace *trace, const struct gt_header *record, struct erro
         break;
     case GT_RECORD_SAMPLE:
         take_sample(trace, (const void *)record);
+        break;
+    case RECORD_PAUSE:
+        nesting__miss_markers(&trace->nesting);
         break;
     case RECORD_PROBE_OFF:
         nesting__end_probe(&trace->nesting,

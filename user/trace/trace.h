@@ -8,6 +8,8 @@ struct trace;
 
 /* For a stream that has its audience to itself. */
 struct trace *trace__new(struct audience *audience);
+/* For a live trace, whose filter has chosen the probes but cannot know the markers' names. */
+void trace__filter_markers(struct trace *trace, const struct function_filter *filter);
 /* The record is untrusted. On failure, the error says what is wrong with the stream. */
 int trace__take(struct trace *trace, const struct gt_header *record, struct error *error);
 /* Ends what is still open, and tells the audience that all is over. */
