@@ -20,13 +20,13 @@ $(MARKER_FIXTURES)/libroctx64.so.4: $(MARKER_SOURCES)/libroctx_test.c
 
 $(MARKER_FIXTURES)/marked $(MARKER_FIXTURES)/marked_stripped: $(MARKER_SOURCES)/marked.c \
 		user/agent/gputrace.h $(addprefix $(MARKER_FIXTURES)/,steps.o libplain.so libroctx64.so.4)
-	$(CC) $(FIXTURE_FLAGS) -Iuser $(if $(filter %stripped,$@),-s) -o $@ $(FIXTURE_INPUTS) \
+	$(CC) $(FIXTURE_FLAGS) $(if $(filter %stripped,$@),-s) -o $@ $(FIXTURE_INPUTS) \
 		$(FIXTURE_LINK)
 
 $(MARKER_FIXTURES)/scoped $(MARKER_FIXTURES)/charm: $(MARKER_FIXTURES)/%: $(MARKER_SOURCES)/%.cpp \
 		user/agent/gputrace.h
 	@mkdir -p $(@D)
-	$(CXX) $(FIXTURE_FLAGS) -Iuser -o $@ $< $(FIXTURE_LINK)
+	$(CXX) $(FIXTURE_FLAGS) -o $@ $< $(FIXTURE_LINK)
 
 # With a private copy of the library.
 $(MARKER_FIXTURES)/regions: $(MARKER_SOURCES)/regions.c

@@ -29,12 +29,12 @@ static struct api_function *make_function(struct probe *probe, unsigned argument
     struct api_layout *layout = &probe->layout;
     memset(probe->entry_read_of, NO_READ, sizeof(probe->entry_read_of));
     memset(probe->exit_read_of, NO_READ, sizeof(probe->exit_read_of));
-    for (uint8_t i = 0; i < MARKER_ARGUMENTS; i++) {
+    for (unsigned i = 0; i < MARKER_ARGUMENTS; i++) {
         if (!(arguments >> i & 1))
             continue;
         uint8_t param = layout->param_count++;
         own[param] = params[i];
-        layout->param_words[param] = i;
+        layout->param_words[param] = (uint8_t)i;
         if (params[i].type != &text)
             continue;
         probe->entry_read_of[param] = layout->entry_read_count;
