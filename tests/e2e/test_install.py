@@ -58,10 +58,9 @@ def assert_traces(lab, binary):
 def test_installed_from_a_clone(built, lab):
     prefix = built / "root" / PREFIX
     assert_traces(lab, prefix / "bin/gputrace")
-    headers = {f"include/{path.name}" for path in ROOT.glob("user/agent/gputrace.h")}
     assert {name for name in files_under(prefix) if not name.startswith("share/doc/")} == {
         "bin/gputrace", "share/man/man1/gputrace.1", "share/bash-completion/completions/gputrace",
-        *headers}
+        "include/gputrace.h"}
     assert (prefix / "share/doc/gputrace/docs/install.md").exists()
     assert all(path.stat().st_mode & 0o004 for path in prefix.rglob("*"))
 
@@ -127,7 +126,7 @@ def test_completion(lab):
         "--format fo": "folded", "--format = perf": "perfetto", "--returns s": "safe",
         "--channel copy,la": "copy,launch", "report -c ru": "run one.gputrace",
         "-o jsonl : ru": "run one.gputrace", "-o jsonl : out --err": "--errors",
-        "-c -- ./ze_sta": "./ze_static", "-d 1s clpea": "clpeak",
+        "-c -- ./ze_sta": "./ze_static", "-d 1s clpea": "clpeak", "ctl 1 pau": "pause",
     }.items():
         assert complete(lab, line) == {expected}, line
     assert f"1,{os.getpid()}" in complete(lab, "-p 1,")

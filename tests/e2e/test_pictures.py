@@ -221,3 +221,27 @@ def test_hosts_with_the_same_pid_stay_apart(lab):
     second, = timeline.tracks_named(f"plain rank 1 on node1 (pid {pid})")
     assert Counter(each.track.pid for each in timeline.named("plain_outer")) == {
         first.pid: 2, second.pid: 2}
+
+
+def test_ranges_and_marks(lab):
+    trace, timeline = draw(
+        lab, "--uprobe-lib auto --uprobe-lib ./libplain.so -f plain_leaf -f '?' -f request",
+        "./marked start=1 begin=a start=2 leaf begin=b mark=m stop=1 leaf pop pop stop=2")
+    leaf, inner_leaf = timeline.named("plain_leaf")
+    mark, = timeline.named("m")
+    assert (leaf.parent.name, inner_leaf.parent.name, mark.parent.name) == ("a", "b", "b")
+    assert (mark.category, mark.dur, mark.parent.category) == ("mark", 0, "range")
+    for each in trace.of_type("range"):
+        drawn = timeline.by_id[each["id"]]
+        assert (drawn.name, drawn.ts, drawn.dur) == (each["name"], each["start_ns"], each["dur_ns"])
+    first, second = (each.track for each in timeline.named("request"))
+    assert first is not second and first.name == second.name == "ranges"
+    assert fold(lab, "--weight calls") == {"marked;a;plain_leaf": 1, "marked;a;b;plain_leaf": 1}
+    assert sum(fold(lab).values()) == leaf.parent.dur
+
+
+def test_more_names_than_are_remembered(lab):
+    names = [f"{number:0120}" for number in range(9000)]
+    _, timeline = draw(lab, "", "./marked", [f"mark={name}" for name in names])
+    assert timeline.restarts > 1
+    assert [each.name for each in timeline.by_id.values()] == names

@@ -47,12 +47,12 @@ class Message(defaultdict):
 class Timeline:
     def __init__(self, data):
         self.tracks, self.slices, self.flows = {}, [], set()
-        self.names = None
+        self.names, self.restarts = None, 0
         events = []
         for packet in Message(data).each(1):
             assert packet.one(10) and packet.one(13) & 2
             if packet.one(13) & 1:
-                self.names = {}
+                self.names, self.restarts = {}, self.restarts + 1
             for interned in packet.each(12):
                 for kind in (1, 2, 3):
                     for entry in interned.each(kind):

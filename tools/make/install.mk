@@ -3,7 +3,6 @@
 PREFIX ?= /usr/local
 VERSION = $(shell sed -n 's/.*GPUTRACE_VERSION "\(.*\)"/\1/p' user/base/version.h)
 INSTALL_ROOT = $(DESTDIR)$(PREFIX)
-INSTALLED_HEADERS := $(wildcard user/agent/gputrace.h)
 INSTALLED_PAGES := $(wildcard README.md docs/*.*)
 
 # Recipes take the folder from the environment, so it may hold any character.
@@ -17,7 +16,7 @@ install: $(BUILD)/gputrace
 	install -D -m 644 tools/package/completion.sh "$$root/share/bash-completion/completions/gputrace"
 	manual=$$(tools/package/manual $<) && printf '%s\n' "$$manual" | \
 		install -D -m 644 /dev/stdin "$$root/share/man/man1/gputrace.1"
-	$(if $(INSTALLED_HEADERS),install -D -m 644 -t "$$root/include" $(INSTALLED_HEADERS))
+	install -D -m 644 user/agent/gputrace.h "$$root/include/gputrace.h"
 	@for page in $(INSTALLED_PAGES); do \
 		install -D -m 644 $$page "$$root/share/doc/gputrace/$$page" || exit; \
 	done

@@ -16,6 +16,10 @@ _gputrace_offer_item() {
 	_gputrace_offer -P "${2%"$last"}" -W "$1" -- "$last"
 }
 
+_gputrace_pids() {
+	builtin cd /proc && compgen -G '[0-9]*'
+}
+
 # What --help calls an option's value; nothing if it takes none.
 _gputrace_value_of() {
 	awk -v option="$2" '/^  (-.,|   ) --/ {
@@ -25,15 +29,12 @@ _gputrace_value_of() {
 }
 
 _gputrace_offer_value() {
-	local help=$1 option=$2 word=$3 value pids
+	local help=$1 option=$2 word=$3 value
 	value=$(_gputrace_value_of "$help" "$option")
 	case $option:$value in
 	--channel:*) _gputrace_offer_item "$(sed -n 's/^  channels  *//p' <<<"$help" | tr -d ,)" "$word" ;;
 	*:FORMAT) _gputrace_offer -W "$(sed -n 's/^  formats  *//p' <<<"$help" | tr -d ,)" -- "$word" ;;
-	*:PID*)
-		pids=$(cd /proc && compgen -G '[0-9]*')
-		_gputrace_offer_item "$pids" "$word"
-		;;
+	*:PID*) _gputrace_offer_item "$(_gputrace_pids)" "$word" ;;
 	*:*FILE | *:LIB) _gputrace_offer_files "$word" ;;
 	*:*\|*) _gputrace_offer -W "${value//|/ }" -- "$word" ;;
 	esac
@@ -80,6 +81,11 @@ _gputrace() {
 
 	if [[ $word == -* ]]; then
 		_gputrace_offer -W "$(sed -n 's/^  \(-.,\|   \) \(--[^ ]*\).*/\2/p' <<<"$help")" -- "$word"
+	elif [[ ${COMP_WORDS[1]} == ctl && ! $launches ]]; then
+		case $COMP_CWORD in
+		2) _gputrace_offer -W "$(_gputrace_pids)" -- "$word" ;;
+		3) _gputrace_offer -W "$(sed -n '/^Actions/,/^$/s/^  \([^ ]*\).*/\1/p' <<<"$help")" -- "$word" ;;
+		esac
 	elif [[ ! $launches ]]; then
 		_gputrace_offer_files "$word"
 	else
