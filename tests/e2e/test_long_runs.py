@@ -107,7 +107,7 @@ def test_intervals_fit_a_terminal(lab):
             seen.extend(os.read(screen, 1 << 16))
         return [frame for frame in seen.split(b"\33[H\33[J")[1:-1] if b"CALLS" in frame]
 
-    frame = until(frames, "a screenful")[0]
+    frame = until(frames, "a screenful")[-1]
     os.close(screen)
     os.close(terminal)
     assert frame.count(b"\n") < 10 and re.search(rb"and \d+ more", frame)

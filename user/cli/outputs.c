@@ -84,6 +84,7 @@ void outputs__write_tallies(struct outputs *outputs, uint64_t now_ns, bool clear
 {
     vec_each (tally, &outputs->tallies) {
         tally__print(tally, now_ns);
+        tally__print_open_calls(tally, now_ns);
         if (clears)
             tally__clear(tally, now_ns);
     }

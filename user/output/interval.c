@@ -9,6 +9,8 @@
 #define CUT_LONG_LINES "\33[?7l"
 #define WRAP_LONG_LINES "\33[?7h"
 #define USUAL_ROWS 24
+#define OTHER_ROWS 3 /* the heading, a blank line, and the cursor's */
+#define SHORTEST_TABLE 3
 
 struct interval {
     struct observer observer;
@@ -39,11 +41,15 @@ static void fit_to_screen(struct interval *interval)
     struct winsize screen = {0};
     ioctl(interval->writer->fd, TIOCGWINSZ, &screen);
     size_t rows = screen.ws_row ? screen.ws_row : USUAL_ROWS, start = out->size;
-    for (size_t most = rows; most >= 3; most--) {
+    size_t room = rows > OTHER_ROWS ? rows - OTHER_ROWS : 0;
+    for (size_t most = rows + SHORTEST_TABLE; most >= SHORTEST_TABLE; most--) {
         out->size = start;
-        if (shorten(buffer__string(&interval->tables.buffer), most, out) + 3 <= rows)
-            break;
+        if (shorten(buffer__string(&interval->tables.buffer), most, out) <= room)
+            return;
     }
+    for (; room; start++)
+        room -= out->bytes[start] == '\n';
+    out->size = start;
 }
 
 static void print(struct interval *interval, uint64_t now_ns)
@@ -66,7 +72,12 @@ static void print(struct interval *interval, uint64_t now_ns)
 
 void interval__end(struct interval *interval, uint64_t now_ns)
 {
+    /* A screen may have no room for the last tables, and a hang is what matters most. */
+    if (interval->has_screen)
+        tally__print_open_calls(&interval->tally, now_ns);
     tally__print(&interval->tally, now_ns);
+    if (!interval->has_screen)
+        tally__print_open_calls(&interval->tally, now_ns);
     print(interval, now_ns);
     tally__clear(&interval->tally, now_ns);
 }

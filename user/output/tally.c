@@ -24,9 +24,11 @@ struct trace_totals tally__totals(const struct tally *tally, uint64_t now_ns)
 }
 
 /* A section of its own is told that they have ended, as they would if the trace did. */
-static void print_open_calls(const struct tally *tally, const struct trace_totals *totals,
-                             uint64_t now_ns)
+void tally__print_open_calls(const struct tally *tally, uint64_t now_ns)
 {
+    if (tally->add != summary__add)
+        return;
+    struct trace_totals totals = tally__totals(tally, now_ns);
     struct audience section = {0};
     summary_in_flight__add(&section, &tally->settings);
     audience__start(&section, tally->audience->info);
@@ -40,7 +42,7 @@ static void print_open_calls(const struct tally *tally, const struct trace_total
                 audience__tell(&section, leave, &call);
         }
     }
-    audience__tell(&section, finish, totals);
+    audience__tell(&section, finish, &totals);
     audience__free(&section);
 }
 
@@ -52,8 +54,6 @@ void tally__print(const struct tally *tally, uint64_t now_ns)
         if (observer->ops->finish)
             observer->ops->finish(observer, &totals);
     }
-    if (tally->add == summary__add)
-        print_open_calls(tally, &totals, now_ns);
 }
 
 void tally__clear(struct tally *tally, uint64_t now_ns)

@@ -14,8 +14,9 @@ struct tally {
 
 void tally__init(struct tally *tally, struct audience *audience, output_adder *add,
                  const struct output_settings *settings);
-/* A summary also lists the calls that are open now. */
 void tally__print(const struct tally *tally, uint64_t now_ns);
+/* Lists the calls that are open now, if it is a summary. */
+void tally__print_open_calls(const struct tally *tally, uint64_t now_ns);
 void tally__clear(struct tally *tally, uint64_t now_ns);
 /* Since it was last cleared. */
 struct trace_totals tally__totals(const struct tally *tally, uint64_t now_ns);
