@@ -40,7 +40,7 @@ def test_parts_replay_together_as_the_live_trace_and_each_alone(lab):
 
 def test_the_last_parts_are_kept_and_know_a_call_that_began_long_before(lab):
     (lab / "run.900").write_text("not a part")
-    command = ["sh", "-c", "(sleep 0.2; ./plain leaf=60000 say=done) & ./plain hang=7; wait"]
+    command = ["sh", "-c", "(sleep 0.2; ./plain leaf=40000 say=done) & ./plain hang=7; wait"]
     tracer = lab.start(lab.binary, LEAF, "-f plain_call -w run --rotate 64K --keep 2 --", command,
                        env=SUDO)
     tracer.expect("^done$").resume().finish()
@@ -54,6 +54,17 @@ def test_the_last_parts_are_kept_and_know_a_call_that_began_long_before(lab):
 
     lab.gputrace(LEAF, "-w run --rotate 64K -- ./plain leaf=1")
     assert parts(lab) == ["run.1", "run.900"]
+
+
+def test_a_range_that_spans_parts_is_whole_in_the_last(lab):
+    lab.gputrace("--uprobe-lib ./marked_stripped", LEAF, "-f '?' -w run --rotate 64K --",
+                 "./marked_stripped begin=a begin=b repeat=14000 leaf end pop pop")
+    first, *_, last = parts(lab)
+    cut, whole = (lab.report("--depth 2", names).of_type("range") for names in (first, parts(lab)))
+    assert [(each["name"], each["end"]) for each in cut] == [("b", "in-flight"), ("a", "in-flight")]
+    assert [(each["name"], each["start_ns"], each["dur_ns"]) for each in whole] == [
+        (each["name"], each["start_ns"], each["dur_ns"])
+        for each in lab.report("--depth 2", last).of_type("range")]
 
 
 def test_a_blocked_output_does_not_hold_up_the_recording(lab):
