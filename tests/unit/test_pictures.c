@@ -76,7 +76,7 @@ static void test_folded_stacks_are_written_early_and_still_add_up(void **state)
     struct audience audience = {0};
     char name[1024], line[2048];
     struct process process = {.name = "app"};
-    struct probe probe = {.name = name};
+    struct probe probe = {.name = name, .function = &(struct api_function){0}};
     struct call call = {.process = &process, .probe = &probe, .end = CALL_RETURNED};
     folded__add(&audience, &(struct output_settings){.writer = &writer});
     audience__tell(&audience, start, &(struct trace_info){0});
