@@ -165,7 +165,8 @@ enum api_marker_kind {
     API_MARKER_KINDS,
 };
 
-/* In descriptions: UNKNOWN, HOST, DEVICE, SHARED, HEAP. A HOST allocation is pinned; HEAP is not. */
+/* In descriptions: UNKNOWN, HOST, DEVICE, SHARED, HEAP. A HOST allocation is pinned; HEAP is not.
+ */
 enum api_memory {
     API_MEMORY_UNKNOWN,
     API_MEMORY_HOST,
