@@ -220,6 +220,8 @@ struct gt_registers {
     __u64 link; /* arm64 only */
 };
 
+#define GT_STACK_INLINE 1 /* a flag: taken inside a function, not at its entry */
+
 /* Precedes its entry, and is followed by a copy of the stack. The loader unwinds it, and only the
  * return addresses go on. */
 struct gt_raw_stack {

@@ -21,14 +21,15 @@ static __always_inline __u64 copy_stack(void *to, __u64 from, const __u64 capaci
 }
 
 /* The ring takes only sizes that are constants. */
-static __always_inline void send_stack_of(struct pt_regs *regs, struct thread *thread,
+static __always_inline void send_stack_of(struct pt_regs *regs, const struct entering *call,
                                           const __u64 capacity)
 {
+    struct thread *thread = call->thread;
     struct gt_raw_stack *record =
         bpf_ringbuf_reserve(&gputrace_ring, sizeof(*record) + capacity, 0);
     if (!record)
         return;
-    record->header = (struct gt_header){};
+    record->header = (struct gt_header){.flags = call->is_inline * GT_STACK_INLINE};
     set_header(&record->header, GT_RECORD_RAW_STACK, sizeof(*record) + capacity, thread->pid,
                thread->tid);
     record->sequence = thread->last_sequence;
@@ -55,9 +56,9 @@ static __noinline void send_stack(struct pt_regs *regs, const struct entering *c
     __u64 depth = call->is_own_stack ? call->thread->stack_high - call->stack_pointer : call->above;
     __u64 room = gputrace_config.ring_bytes / 2, fill = ring_fill();
     if (depth <= PAGE_BYTES && fill + 2 * PAGE_BYTES < room)
-        send_stack_of(regs, call->thread, 2 * PAGE_BYTES);
+        send_stack_of(regs, call, 2 * PAGE_BYTES);
     else if (depth <= 3 * PAGE_BYTES && fill + 4 * PAGE_BYTES < room)
-        send_stack_of(regs, call->thread, 4 * PAGE_BYTES);
+        send_stack_of(regs, call, 4 * PAGE_BYTES);
     else if (fill + 12 * PAGE_BYTES < room)
-        send_stack_of(regs, call->thread, 12 * PAGE_BYTES);
+        send_stack_of(regs, call, 12 * PAGE_BYTES);
 }

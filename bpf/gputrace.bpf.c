@@ -21,6 +21,7 @@ static __always_inline void locate_entry(struct pt_regs *regs, struct task_struc
                                          const struct gt_plan *plan, struct entering *call)
 {
     /* An inline probe is taken for a call from where it lies, so a leaf around it stays open. */
+    call->is_inline = plan->is_inline;
     call->stack_pointer = regs->sp - plan->is_inline;
 #if defined(__TARGET_ARCH_arm64)
     call->frame_pointer = regs->regs[29];

@@ -15,7 +15,7 @@ struct entering {
     __u64 trampoline; /* what a kernel return probe puts in place of a return address */
     __u64 thread_pointer;
     __u64 above; /* see gt_entry.stack_above */
-    bool is_own_stack;
+    bool is_own_stack, is_inline;
 };
 
 static __always_inline __u64 trampoline_of(struct task_struct *task)

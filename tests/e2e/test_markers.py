@@ -104,6 +104,12 @@ def test_a_marker_in_a_leaf_function_does_not_end_it(lab, returns):
     assert trace.one("marked_leaf")["ret"] == 2
 
 
+def test_a_marker_has_callers(lab):
+    mark, = named(lab.trace("--stack", "./marked in_leaf"), "middle")
+    callers = [frame["func"] for frame in mark["stack"]]
+    assert callers.index("marked_leaf") + 1 == callers.index("step_in_leaf")
+
+
 def test_ranges_that_do_not_nest_with_calls(lab):
     trace = lab.trace(FUNCTIONS, "./marked push_inside=a pause=20 mark=m pop_inside mark=n")
     assert outline(trace) == ["marked_push", " [a]", "[a]", " *m", " marked_pop", "*n"]

@@ -114,7 +114,7 @@ class Timeline:
             if kind == BEGIN:
                 track.open.append(own)
             sources.update((flow, own.notes["id"]) for flow in fields[47])
-            self.flows |= {(sources.pop(flow), own.notes["id"])
+            self.flows |= {(sources.pop(flow), own.notes.get("id", own.name))
                            for flow in fields[48] if flow in sources}
         assert not any(track.open for track in self.tracks.values())
         self.by_id = {each.notes["id"]: each for each in self.slices if "id" in each.notes}

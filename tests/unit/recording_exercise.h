@@ -8,6 +8,7 @@
 #include "output/formats.h"
 #include "record/recorder.h"
 #include "trace/correlation.h"
+#include "trace/device.h"
 #include "trace/merge.h"
 
 /* Gives each record in `stream`, after making its size one that a chunk could hold. */
@@ -68,6 +69,7 @@ static inline int replay_through_all_outputs(const int *fds, size_t count)
     struct writer nowhere = {.fd = -1, .name = "nowhere", .failure = EBADF};
     struct output_settings settings = {.writer = &nowhere, .filter = &audience.filter};
     correlation__add(&audience);
+    device_time__add(&audience);
     for (const struct output_format *format = output_formats; format->name; format++) {
         if (format->add)
             format->add(&audience, &settings);

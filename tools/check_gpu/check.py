@@ -9,6 +9,7 @@ from pathlib import Path
 from runs import TIMEOUT_S, RunError, Trace, Tracer
 
 LAUNCHES, GRAPH_RUNS, BLOCK_BYTES = 100, 5, 4096
+SPINS = 5
 GEMM_FLOPS, POTRF_FLOPS = 2 * 1000**3, 333_833_500
 TORCH_STEP = """
 import torch
@@ -102,6 +103,31 @@ def check_torch(trace: Trace, verdicts: Verdicts) -> None:
            len(launches))
 
 
+def check_event_times(trace: Trace, verdicts: Verdicts) -> None:
+    verdicts.expect("each pair of events is tied to its launch",
+                    [(each["source"], each["cause"]) for each in trace.intervals],
+                    [("events", call["id"]) for call in trace.counted("kernel")])
+
+
+def check_device_times(trace: Trace, verdicts: Verdicts) -> None:
+    launches = trace.counted("kernel")
+    intervals = sorted((each for each in trace.intervals if each["kind"] == "kernel"),
+                       key=lambda each: each["cause"] or 0)
+    verdicts.expect("each launch has an interval from CUPTI",
+                    [(each["source"], each["kernel"], each["cause"]) for each in intervals],
+                    [("helper", "spin", call["id"]) for call in launches])
+    elapsed = [call["args"]["ms"] * 1e6 for call in trace.calls("cudaEventElapsedTime")]
+    # The first pair also spans the loading of the kernel.
+    verdicts.expect("each is within 5% of its pair of events",
+                    [abs(each["dur_ns"] - ns) < ns / 20
+                     for each, ns in zip(intervals[1:], elapsed[1:])], [True] * (SPINS - 1))
+    waits = trace.calls("cudaEventSynchronize")
+    verdicts.expect("each lies between its launch and the end of its wait, to 0.1 ms",
+                    [launch["start_ns"] - 1e5 < (each["start_ns"] or 0)
+                     < wait["start_ns"] + wait["dur_ns"] - each["dur_ns"] + 1e5
+                     for each, launch, wait in zip(intervals, launches, waits)], [True] * SPINS)
+
+
 def succeeds(command: list[str]) -> tuple[bool, str]:
     try:
         run = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S,
@@ -140,6 +166,8 @@ def main() -> int:
         ("shared-runtime", tracer.launch, [shared, "kernels"], check_kernels),
         ("late-attach", tracer.attach, [static, "kernels", "wait", "kernels"], check_late_attach),
         ("solvers", tracer.launch, [shared, "solvers"], check_solvers),
+        ("event-times", tracer.launch, [shared, "spins"], check_event_times),
+        ("device-times", tracer.launch_timed, [shared, "spins"], check_device_times),
     ]
     has_torch, reason = succeeds([arguments.torch_python, "-c", TORCH_STEP])
     if has_torch:

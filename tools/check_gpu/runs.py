@@ -21,6 +21,7 @@ class Trace:
     status: int
     lost: int
     by_id: dict[int, Call]
+    intervals: list[Call]
 
     def calls(self, prefix: str = "") -> list[Call]:
         return [call for call in self.by_id.values() if call["func"].startswith(prefix)]
@@ -54,13 +55,18 @@ class Tracer:
         if not lines or lines[-1]["type"] != "end":
             raise RunError(f"no whole trace; see {self.folder / name}.log")
         return Trace(status, lines[-1]["lost"],
-                     {line["id"]: line for line in lines if line["type"] == "call"})
+                     {line["id"]: line for line in lines if line["type"] == "call"},
+                     [line for line in lines if line["type"] == "device"])
 
-    def launch(self, name: str, program: list[str]) -> Trace:
+    def launch(self, name: str, program: list[str], *flags: str) -> Trace:
         with (self.folder / f"{name}.log").open("w") as log:
-            run = subprocess.run([*self.command(name), "--", *program], stdin=subprocess.DEVNULL,
-                                 stdout=log, stderr=log, timeout=TIMEOUT_S, check=False)
+            run = subprocess.run([*self.command(name), *flags, "--", *program],
+                                 stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                                 timeout=TIMEOUT_S, check=False)
         return self.read(name, run.returncode)
+
+    def launch_timed(self, name: str, program: list[str]) -> Trace:
+        return self.launch(name, program, "--device", "--detail", "3")
 
     def attach(self, name: str, program: list[str]) -> Trace:
         """Attaches when the program says that it is waiting, then lets it go on."""

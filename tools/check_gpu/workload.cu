@@ -11,6 +11,7 @@ enum {
     COUNT = 1024,
     LAUNCHES = 100,
     GRAPH_RUNS = 5,
+    SPINS = 5,
     ORDER = 1000
 };
 
@@ -95,6 +96,29 @@ static void run_solvers()
     CHECK(std::fabs(host.back() - 2) < 1e-12);
 }
 
+__global__ void spin(long long cycles)
+{
+    for (long long start = clock64(); clock64() - start < cycles;)
+        continue;
+}
+
+// Times each kernel with a pair of events.
+static void run_spins()
+{
+    cudaEvent_t start = nullptr, stop = nullptr;
+    OK(cudaEventCreate(&start));
+    OK(cudaEventCreate(&stop));
+    for (int i = 1; i <= SPINS; i++) {
+        float ms = 0;
+        OK(cudaEventRecord(start));
+        spin<<<1, 1>>>(i * 20000000LL);
+        OK(cudaEventRecord(stop));
+        OK(cudaEventSynchronize(stop));
+        OK(cudaEventElapsedTime(&ms, start, stop));
+        CHECK(ms > 1);
+    }
+}
+
 int main(int argc, char **argv)
 {
     for (int i = 1; i < argc; i++) {
@@ -102,6 +126,8 @@ int main(int argc, char **argv)
             run_kernels();
         } else if (!strcmp(argv[i], "solvers")) {
             run_solvers();
+        } else if (!strcmp(argv[i], "spins")) {
+            run_spins();
         } else if (!strcmp(argv[i], "wait")) {
             puts("waiting");
             fflush(stdout);

@@ -45,6 +45,7 @@ static const struct api_formula *bind(struct draft *draft, const struct api_form
         [API_SHAPE_NUMBER] = "a number or handle there",
         [API_SHAPE_LIST] = "a handle or an array of handles there",
         [API_SHAPE_TEXT] = "a string there",
+        [API_SHAPE_FLOAT] = "a float there",
     };
     formula = formula__bind(formula, draft->description, &draft->function, &draft->lacks);
     if (!formula || formula__has_shape(formula, &draft->function, shape))

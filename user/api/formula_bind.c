@@ -154,6 +154,8 @@ bool formula__has_shape(const struct api_formula *formula, const struct api_func
                         enum api_slot_shape shape)
 {
     const struct api_reference *reference = api_formula__reference(formula);
+    if (shape == API_SHAPE_FLOAT)
+        return reference && reference->type->kind == API_FLOAT && !reference->is_whole_array;
     if (shape != API_SHAPE_TEXT)
         return !reference || (api_type__is_integral(reference->type) &&
                               (shape == API_SHAPE_LIST || !reference->is_whole_array));
@@ -162,6 +164,8 @@ bool formula__has_shape(const struct api_formula *formula, const struct api_func
     const struct api_param *param = &function->params[reference->param];
     if (reference->is_whole_array)
         return reference->type->kind == API_CHAR;
+    if (reference->type->kind == API_ARRAY)
+        return reference->type->element->kind == API_CHAR;
     return reference->type->kind == API_STRING && !param->is_array &&
            param->direction == (param->type->kind == API_STRUCT ? API_IN : API_BY_VALUE);
 }

@@ -19,6 +19,9 @@ static const struct {
     [API_ROLE_COLLECTIVE] = {"collective", 0, 0},
     [API_ROLE_SYNC] = {"sync", 0, SLOT(QUEUE) | SLOT(WAIT) | SLOT(EVERYTHING)},
     [API_ROLE_RESET_EVENT] = {"reset_event", SLOT(OBJECT), 0},
+    [API_ROLE_DEVICE_TIME] = {"device_time", SLOT(OBJECT), SLOT(ENDED) | SLOT(ELAPSED_MS)},
+    [API_ROLE_DESCRIBE_DEVICE] = {"describe_device", 0, 0},
+    [API_ROLE_DEVICE_REPORT] = {"device_report", 0, 0},
     [API_ROLE_NAME_KERNEL] = {"name_kernel", SLOT(KERNEL), SLOT(NAME) | SLOT(SOURCE)},
     [API_ROLE_SET_BLOCK] = {"set_block", SLOT(KERNEL) | SLOT(BLOCK_X), 0},
     [API_ROLE_ALLOC] = {"alloc", SLOT(OBJECT), 0},
@@ -68,6 +71,14 @@ static const char *const slot_names[API_SLOTS] = {
     [API_SLOT_OBJECT] = "object",
     [API_SLOT_UNORDERED] = "unordered",
     [API_SLOT_INDEPENDENT] = "independent",
+    [API_SLOT_QUEUED] = "queued",
+    [API_SLOT_STARTED] = "started",
+    [API_SLOT_ENDED] = "ended",
+    [API_SLOT_IN_TICKS] = "in_ticks",
+    [API_SLOT_ELAPSED_MS] = "elapsed_ms",
+    [API_SLOT_FREE_BYTES] = "free_bytes",
+    [API_SLOT_TICK_RATE] = "tick_rate",
+    [API_SLOT_TICK_BITS] = "tick_bits",
     [API_SLOT_HANDLE] = "handle",
     [API_SLOT_MULTIPLIES] = "multiplies",
     [API_SLOT_ADDITIONS] = "additions",
@@ -99,6 +110,8 @@ enum api_slot_shape api_slot__shape(enum api_slot slot)
 {
     if ((SLOT(NAME) | SLOT(DOMAIN) | SLOT(TEXT)) >> slot & 1)
         return API_SHAPE_TEXT;
+    if (slot == API_SLOT_ELAPSED_MS)
+        return API_SHAPE_FLOAT;
     return (SLOT(LIST) | SLOT(WAIT) | SLOT(OBJECT)) >> slot & 1 ? API_SHAPE_LIST : API_SHAPE_NUMBER;
 }
 

@@ -47,6 +47,15 @@ enum api_role {
     /* `object`, an event or fence, no longer stands for any work. */
     API_ROLE_RESET_EVENT,
 
+    /* The answer to a question about the work of the event `object`: any of [queued, started,
+     * ended], in nanoseconds or [in_ticks]. Or else `elapsed_ms` since the event `source`. */
+    API_ROLE_DEVICE_TIME,
+    /* The device [object], or else the thread's current one, has [name, bytes, free_bytes] and a
+     * clock of [tick_rate] ticks a second that wraps after [tick_bits]. */
+    API_ROLE_DESCRIBE_DEVICE,
+    /* Its parameters are a struct device_report (agent/device_report.h). It is never shown. */
+    API_ROLE_DEVICE_REPORT,
+
     /* `kernel` is called `name`, or whatever the kernel `source` is called. */
     API_ROLE_NAME_KERNEL,
     /* Later launches of `kernel` that give no block have this one: block_x [block_y, block_z]. */
@@ -131,7 +140,15 @@ enum api_slot {
     API_SLOT_OBJECT,      /* list */
     API_SLOT_UNORDERED,   /* its work may finish in any order */
     API_SLOT_INDEPENDENT, /* it and the legacy queue do not wait for each other */
-    API_SLOT_HANDLE,      /* a solver library's */
+    API_SLOT_QUEUED,
+    API_SLOT_STARTED,
+    API_SLOT_ENDED,
+    API_SLOT_IN_TICKS,
+    API_SLOT_ELAPSED_MS, /* a float */
+    API_SLOT_FREE_BYTES,
+    API_SLOT_TICK_RATE,
+    API_SLOT_TICK_BITS,
+    API_SLOT_HANDLE, /* a solver library's */
     API_SLOT_MULTIPLIES,
     API_SLOT_ADDITIONS,
     API_SLOT_COMPLEX,
@@ -221,6 +238,7 @@ enum api_slot_shape {
     API_SHAPE_NUMBER,
     API_SHAPE_LIST,
     API_SHAPE_TEXT,
+    API_SHAPE_FLOAT,
 };
 
 enum api_slot_shape api_slot__shape(enum api_slot slot);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
+#include "capture/device_helpers.h"
 
 static int link_program(struct session *session, struct attachment *attachment,
                         enum probe_program program, pid_t filter, offset_list *refused)
@@ -147,7 +148,7 @@ int attachments__ensure(struct attachments *attachments, struct probed_image *im
         return result;
     *found = xmemdup(&made, sizeof(made));
     vec_push(&attachments->all, *found);
-    if (attachments->announces)
+    if (attachments->announces && !device_helpers__include(image->name))
         announce(session, *found);
     return 0;
 }

@@ -7,9 +7,11 @@
 #include "agent/hold_protocol.h"
 #include "base/units.h"
 #include "base/version.h"
+#include "capture/device_helpers.h"
 #include "capture/explain.h"
 #include "capture/in_progress.h"
 #include "capture/injection.h"
+#include "capture/nvml.h"
 #include "capture/ring.h"
 
 /* Ticks let outputs notice that a call has stayed open. Once all is quiet they would only make a
@@ -28,6 +30,7 @@ struct capture {
     fd_list events;
     struct watcher watcher;
     struct ring *ring;
+    struct nvml *nvml;
     struct record_sink sink;
     struct namer namer;
     watched_calls in_progress;
@@ -287,6 +290,8 @@ static int attach(struct capture *capture, const struct capture_inputs *inputs, 
     if (result)
         return result;
     explain__start(&capture->watcher, &capture->counters);
+    if (inputs->settings->resources)
+        capture->nvml = nvml__start(&capture->session.outbox);
     return watcher__start(&capture->watcher, error);
 }
 
@@ -305,6 +310,7 @@ int capture__start(struct capture **started, const struct capture_inputs *inputs
         .returns = settings->returns,
         .trusts_only_builtins = !invoker->is_root && (!settings->no_children ||
                                                       capture_settings__trace_everyone(settings)),
+        .describes_devices = settings->resources,
         .matched_globs = &capture->matched_globs,
     };
     capture->filter = settings->filter;
@@ -401,6 +407,9 @@ void capture__finish(struct capture *capture)
     while (!ring__drain(capture->ring))
         continue;
     struct gt_losses losses = programs__losses(capture->session.programs);
+    nvml__stop(capture->nvml);
+    capture->nvml = NULL;
+    device_helpers__explain(&capture->session, &capture->watcher.targets.images);
     explain__end(&capture->watcher, &losses, capture->saw_calls);
     struct buffer record = {0};
     record__begin(&record, RECORD_END, capture->halted_ns, 0);
@@ -416,6 +425,7 @@ void capture__free(struct capture *capture)
     struct session *session = &capture->session;
     if (session->programs)
         programs__stop(session->programs);
+    nvml__stop(capture->nvml);
     ring__close(capture->ring);
     if (capture->watcher.session)
         watcher__free(&capture->watcher, &capture->events);

@@ -20,12 +20,16 @@
 
 EMBED(hold);
 EMBED(nvtx);
+EMBED(opencl);
+EMBED(cuda);
 
 static const struct contents {
     const char *name, *start, *end;
 } libraries[] = {
     [EMBEDDED_HOLD] = {"hold", hold_start, hold_end},
     [EMBEDDED_NVTX] = {"nvtx", nvtx_start, nvtx_end},
+    [EMBEDDED_OPENCL] = {"opencl", opencl_start, opencl_end},
+    [EMBEDDED_CUDA] = {"cuda", cuda_start, cuda_end},
 };
 
 /* Others can make names in these folders too, so ours counts only if it is really ours. */
@@ -63,6 +67,11 @@ static bool write_library(const char *path, const struct contents *library)
         unlink(draft);
     free(draft);
     return written;
+}
+
+bool embedded_library__is_built(enum embedded_library library)
+{
+    return libraries[library].end != libraries[library].start;
 }
 
 int embedded_library__install(enum embedded_library which, char **path, struct error *error)

@@ -9,6 +9,11 @@ static bool wants_nvtx(const struct session *session)
            (!filter->channels || filter->channels & 1U << API_CHANNEL_MARKER);
 }
 
+static bool wants_device_time(const struct session *session)
+{
+    return session->settings->device;
+}
+
 static const struct injection {
     enum embedded_library library;
     const char *variable;
@@ -17,6 +22,8 @@ static const struct injection {
     bool (*is_wanted)(const struct session *session);
 } injections[] = {
     {EMBEDDED_NVTX, "NVTX_INJECTION64_PATH", false, "NVTX ranges", wants_nvtx},
+    {EMBEDDED_OPENCL, "OPENCL_LAYERS", true, "OpenCL's device times", wants_device_time},
+    {EMBEDDED_CUDA, "CUDA_INJECTION64_PATH", false, "CUDA's device times", wants_device_time},
 };
 
 static void inject(const struct injection *injection, struct launch *launch,
@@ -44,6 +51,6 @@ static void inject(const struct injection *injection, struct launch *launch,
 void injection__prepare(struct launch *launch, struct session *session)
 {
     for (size_t i = 0; i < ARRAY_SIZE(injections) && !session->settings->no_hold; i++)
-        if (injections[i].is_wanted(session))
+        if (injections[i].is_wanted(session) && embedded_library__is_built(injections[i].library))
             inject(&injections[i], launch, session);
 }

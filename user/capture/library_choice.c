@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/diag.h"
+#include "capture/device_helpers.h"
 #include "symbols/mappings.h"
 #include "symbols/regular_file.h"
 #include "symbols/usdt.h"
@@ -214,7 +215,8 @@ bool library_choice__judge(struct library_choice *choice, struct elf_file *elf, 
         else
             verdict->is_named = true;
     }
-    if ((verdict->is_named || choice->detects) && may_hold_any(choice->catalog, elf, path)) {
+    if ((verdict->is_named || choice->detects || device_helpers__include(verdict->soname)) &&
+        may_hold_any(choice->catalog, elf, path)) {
         for (size_t i = 0; i < api_catalog__count(choice->catalog); i++) {
             struct api_library *library = api_catalog__library(choice->catalog, i);
             if (holds_library(elf, path, library))

@@ -204,7 +204,7 @@ static void take_stack(struct namer *namer, const struct gt_raw_stack *stack)
     struct unwind_request request = {
         .registers = registers__from(&stack->registers),
         .memory = {stack->registers.stack_pointer, stack + 1, stack->stack_bytes, NULL, NULL},
-        .is_at_entry = true,
+        .is_at_entry = !(stack->header.flags & GT_STACK_INLINE),
         .replaced = replaced,
         .replaced_count = replaced_count,
     };
@@ -212,7 +212,8 @@ static void take_stack(struct namer *namer, const struct gt_raw_stack *stack)
     size_t count;
     enum unwind_end end = namer__unwind(namer, (pid_t)stack->header.pid, stack->header.time_ns,
                                         &request, frames, &count);
-    namer__send_stack(namer, &stack->header, stack->sequence, frames + 1, count - 1, end);
+    size_t own = request.is_at_entry;
+    namer__send_stack(namer, &stack->header, stack->sequence, frames + own, count - own, end);
 }
 
 static void await_failure(struct namer *namer, const struct gt_entry *entry,

@@ -48,6 +48,10 @@ static bool supports(const struct api_function *function, uint32_t kept_roles)
     /* A block's references must all be seen, or it would end at its first release. */
     if ((kept_roles & (ROLE(ALLOC) | ROLE(COPY))) && function->channel == API_CHANNEL_MEMORY)
         needed |= ROLE(FREE) | ROLE(RETAIN);
+    if (kept_roles & (ROLE(LAUNCH) | ROLE(COPY)))
+        needed |= ROLE(DEVICE_TIME) | (function->slots[API_SLOT_TICK_RATE] ? function->roles : 0);
+    needed |= kept_roles & ROLE(DESCRIBE_DEVICE);
+    needed |= ROLE(DEVICE_REPORT);
     return function->roles & needed;
 }
 
@@ -144,6 +148,8 @@ static enum filter_verdict judge(const struct selecting *state,
 {
     const struct function_filter *filter = state->rules->filter;
     const struct api_function *function = chosen->function;
+    if (function->roles & ROLE(DEVICE_REPORT))
+        return FILTER_EXCLUDES;
     if (!api_function__is_marker(function) && !is_dispatch(function))
         return function_filter__judge(filter, chosen->name, chosen->code.symbol, function);
     bool may_be_in_channel = !filter->channels || function->slots[API_SLOT_IN_CHANNEL] ||
@@ -225,8 +231,9 @@ static int by_offset_then_fame(const void *left, const void *right)
 
 static bool needs_returns(const struct chosen_function *chosen)
 {
-    return !chosen->is_inline && (!api_function__is_marker(chosen->function) ||
-                                  api_function__marker_needs_result(chosen->function));
+    return !chosen->is_inline && !(chosen->function->roles & ROLE(DEVICE_REPORT)) &&
+           (!api_function__is_marker(chosen->function) ||
+            api_function__marker_needs_result(chosen->function));
 }
 
 static enum gt_returns choose_returns(const struct selecting *state,
@@ -281,6 +288,7 @@ static bool is_needed(const struct selecting *state, const struct chosen_functio
     bool ends_kept_ranges =
         (chosen->function->roles & ROLE(RANGE_END)) && (state->kept_roles & ROLE(RANGE_BEGIN));
     return !chosen->is_hidden || ends_kept_ranges ||
+           (chosen->function->roles & ROLE(DEVICE_REPORT)) ||
            (supports(chosen->function, state->kept_roles) && !is_forbidden(state, chosen));
 }
 
@@ -308,6 +316,7 @@ int selection__make(struct selection *selection, struct elf_file *elf,
         return result;
     struct selecting state = {
         .elf = elf, .verdict = verdict, .rules = rules, .selection = selection};
+    state.kept_roles = rules->describes_devices ? ROLE(DESCRIBE_DEVICE) : 0;
     for (size_t i = 0; i < count; i++)
         consider_function(&state, &functions[i]);
     vec_each (library, &verdict->libraries)

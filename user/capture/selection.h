@@ -13,6 +13,7 @@ struct selection_rules {
     /* A kernel return probe on an unfiltered link hits other users too, so there an ordinary user's
      * own description cannot vouch for one. */
     bool trusts_only_builtins;
+    bool describes_devices;
     struct name_table *matched_globs; /* gains each glob that matches a function */
 };
 

@@ -24,7 +24,7 @@ struct capture_settings {
     bool has_counters; /* else the default ones are used */
     struct counter_set counters;
     struct sampling sampling;
-    bool resources, stacks;
+    bool resources, device, stacks;
     uint64_t ring_bytes;
 };
 

@@ -282,6 +282,7 @@ SWITCH(errors, shown.errors_only, true)
 SWITCH(no_children, capture.no_children, true)
 SWITCH(stack, capture.stacks, true)
 SWITCH(resources, capture.resources, true)
+SWITCH(device, capture.device, true)
 SWITCH(events, lists_events, true)
 SWITCH(no_hold, capture.no_hold, true)
 SWITCH(keep_root, keep_root, true)
@@ -334,6 +335,8 @@ const struct option_spec option_table[] = {
      "for list: show the counters that count here", NULL},
     {"resources", 0, NULL, TRACE, take_resources,
      "also I/O, resident memory, and the devices' names and memory", NULL},
+    {"device", 0, NULL, TRACE, take_device,
+     "when each kernel and copy ran, by a helper in an OpenCL or CUDA command", NULL},
     {"sample", 0, "EVENT[@N]", TRACE, take_sample,
      "a sample every N events, charged to the call in progress", NULL},
     {"stack", 0, NULL, TRACE, take_stack,

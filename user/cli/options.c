@@ -81,6 +81,10 @@ static int check_trace(struct options *options, char **rest, struct error *error
         return error__set(error, -EINVAL, "--keep needs --rotate SIZE");
     if (capture->command && capture->pids.count)
         return error__set(error, -EINVAL, "give either -p or a command ('%s'), not both", *rest);
+    if (capture->device && (!capture->command || capture->no_hold))
+        return error__set(error, -EINVAL,
+                          "--device loads a helper as a command starts, so give a command and no "
+                          "--no-hold; times that a program asks for itself are shown without it");
     if (!capture_settings__trace_everyone(capture))
         return 0;
     if (!capture->libraries.count)

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "trace/correlation.h"
+#include "trace/device.h"
 
 bool terminal__is_capable(int fd)
 {
@@ -72,6 +73,7 @@ void outputs__begin(struct outputs *outputs, struct destinations *destinations)
     struct audience *audience = &outputs->audience;
     audience->filter = options->shown;
     correlation__add(audience);
+    device_time__add(audience);
     vec_each (destination, &destinations->outputs)
         add_output(outputs, *destination, destinations->invocation);
     diagnostics__add(audience, &outputs->writers, options->command != COMMAND_TRACE);

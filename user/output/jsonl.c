@@ -2,6 +2,7 @@
 #include "base/escape.h"
 #include "output/formats.h"
 #include "output/json_causes.h"
+#include "output/json_device.h"
 #include "output/json_work.h"
 #include "trace/marker_probes.h"
 
@@ -202,6 +203,13 @@ static void sample(struct observer *observer, const struct trace_sample *sample)
     writer__commit(writer);
 }
 
+static void device(struct observer *observer, const struct device_news *news)
+{
+    struct jsonl *jsonl = (void *)observer;
+    json_device__add(&jsonl->writer->buffer, news);
+    end_line(jsonl);
+}
+
 static void note(struct observer *observer, const struct trace_note *note)
 {
     struct jsonl *jsonl = (void *)observer;
@@ -252,6 +260,7 @@ void jsonl__add(struct audience *audience, const struct output_settings *setting
 {
     static const struct observer_ops ops = {.start = start,
                                             .leave = leave,
+                                            .device = device,
                                             .note = note,
                                             .loss = loss,
                                             .sample = sample,

@@ -2,6 +2,7 @@
  * it ends, since only then is it known to pass the filters. */
 #include "output/call_text.h"
 #include "output/formats.h"
+#include "output/perfetto_device.h"
 #include "output/perfetto_tracks.h"
 #include "output/perfetto_values.h"
 #include "output/perfetto_work.h"
@@ -202,6 +203,12 @@ static void leave(struct observer *observer, const struct call *call)
     perfetto_tracks__leave(&perfetto->tracks, call, end_ns);
 }
 
+static void device(struct observer *observer, const struct device_news *news)
+{
+    struct perfetto *perfetto = (void *)observer;
+    perfetto_device__add(&perfetto->tracks, news, &perfetto->scratch);
+}
+
 static void process_end(struct observer *observer, const struct process *process)
 {
     perfetto_tracks__end_process(&((struct perfetto *)observer)->tracks, process);
@@ -259,6 +266,7 @@ void perfetto__add(struct audience *audience, const struct output_settings *sett
                                             .enter = enter,
                                             .leave = leave,
                                             .process_end = process_end,
+                                            .device = device,
                                             .note = note,
                                             .loss = loss,
                                             .finish = finish,

@@ -161,6 +161,7 @@ static void free_process(void *each)
 {
     struct process_tracks *process = each;
     table__free(&process->threads, free_thread);
+    table__free(&process->queues, free);
     vec_free(&process->async_ranges.idle);
     free(process);
 }

@@ -39,6 +39,7 @@ struct process_tracks {
     uint64_t track;
     struct table threads; /* by tid */
     size_t sweep_at;
+    struct table queues; /* see output/perfetto_device.h */
     struct lanes async_ranges;
     struct counter_track memory[MEMORY_KINDS];
 };

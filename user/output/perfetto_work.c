@@ -1,5 +1,7 @@
 #include "output/perfetto_work.h"
 
+#include "output/perfetto_device.h"
+
 void perfetto_work__begin(struct perfetto_stream *stream, const struct call *call)
 {
     const struct work *work = call->work;
@@ -18,6 +20,8 @@ void perfetto_work__begin(struct perfetto_stream *stream, const struct call *cal
     if (own && own->id == call->id && work->has_effect && !own->is_recorded && !own->has_parts &&
         !work->is_wait)
         perfetto__start_flow(stream, call->id);
+    if (own && own->id == call->id && own->device.is_expected && !own->device.is_void)
+        perfetto__start_flow(stream, PERFETTO_DEVICE_FLOW(call->id));
 }
 
 /* At the slice's end, since the work may have been asked for inside it. */

@@ -7,6 +7,8 @@ void summary__add(struct audience *audience, const struct output_settings *setti
     summary_kernels__add(audience, settings);
     summary_solvers__add(audience, settings);
     summary_copies__add(audience, settings);
+    summary_device_time__add(audience, settings);
+    summary_devices__add(audience, settings);
     summary_memory__add(audience, settings);
     summary_samples__add(audience, settings);
     summary_errors__add(audience, settings);

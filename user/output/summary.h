@@ -9,6 +9,8 @@ void summary_ranks__add(struct audience *audience, const struct output_settings 
 void summary_kernels__add(struct audience *audience, const struct output_settings *settings);
 void summary_solvers__add(struct audience *audience, const struct output_settings *settings);
 void summary_copies__add(struct audience *audience, const struct output_settings *settings);
+void summary_device_time__add(struct audience *audience, const struct output_settings *settings);
+void summary_devices__add(struct audience *audience, const struct output_settings *settings);
 void summary_memory__add(struct audience *audience, const struct output_settings *settings);
 void summary_samples__add(struct audience *audience, const struct output_settings *settings);
 void summary_errors__add(struct audience *audience, const struct output_settings *settings);

@@ -48,6 +48,8 @@ struct trace_totals {
     bool is_truncated;
 };
 
+struct device_news; /* trace/device.h */
+
 /* Embedded first in each output. Any function but `free` may be NULL. */
 struct observer {
     const struct observer_ops {
@@ -57,6 +59,7 @@ struct observer {
         /* Also for a call that is not shown. */
         void (*leave)(struct observer *, const struct call *);
         void (*process_end)(struct observer *, const struct process *);
+        void (*device)(struct observer *, const struct device_news *);
         void (*note)(struct observer *, const struct trace_note *);
         void (*loss)(struct observer *, const struct trace_loss *);
         void (*sample)(struct observer *, const struct trace_sample *);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "trace/call.h"
+#include "trace/device_state.h"
 
 enum work_kind {
     WORK_NONE,
@@ -59,6 +60,8 @@ struct operation {
     uint64_t shape;        /* equal for solver calls with equal sizes */
     bool has_parts;        /* the work inside this solver call or submit was seen */
     bool is_queue_assumed; /* nothing showed which queue this solver call uses */
+
+    struct device_state device;
 
     unsigned references;
     uint64_t seen_in; /* the last search that listed it */

@@ -1,0 +1,224 @@
+/* Takes the answers to the program's own questions about its work's times and its devices. */
+#include <math.h>
+#include <stdio.h>
+
+#include "base/units.h"
+#include "trace/device_private.h"
+#include "trace/slots.h"
+
+#define QUEUE_CLOCK 1
+#define LONGEST_NS 1e18
+
+/* A stream on which an event has been recorded. */
+struct stream {
+    uint64_t queue, operations;
+    struct operation *last; /* held */
+};
+
+/* Its stream at the time of an event's last record. */
+struct mark {
+    const struct stream *stream;
+    uint64_t operations, losses;
+    struct operation *last; /* held */
+    uint64_t told_from;     /* 1 more than the `operations` of the start that it was timed from */
+};
+
+static void replace(struct operation **held, struct operation *operation)
+{
+    operation__hold(operation);
+    operation__release(*held);
+    *held = operation;
+}
+
+static uint64_t thread_of_queue(const struct call *call)
+{
+    return call->work->queue == API_THREAD_QUEUE ? call->tid : 0;
+}
+
+static void count_operation(struct device_process *state, const struct call *call)
+{
+    struct stream *stream = table__get(&state->streams, call->work->queue, thread_of_queue(call));
+    if (!stream)
+        return;
+    stream->operations++;
+    replace(&stream->last, call->work->operation);
+}
+
+static void record_event(struct device_process *state, const struct call *call, uint64_t event)
+{
+    struct stream *stream = device_process__entry(state, &state->streams, call->work->queue,
+                                                  thread_of_queue(call), sizeof(*stream));
+    struct mark *mark = device_process__entry(state, &state->marks, event, 0, sizeof(*mark));
+    if (mark)
+        mark->stream = stream;
+    if (!mark || !stream)
+        return;
+    stream->queue = call->work->queue;
+    mark->operations = stream->operations;
+    mark->losses = state->owner->losses;
+    mark->told_from = 0;
+    replace(&mark->last, stream->last);
+}
+
+static struct device_interval interval_of(const struct operation *operation,
+                                          enum device_source source)
+{
+    return (struct device_interval){.source = source,
+                                    .kind = operation->kind,
+                                    .cause = operation->id,
+                                    .probe = operation->probe,
+                                    .operation = operation,
+                                    .covers = 1,
+                                    .kernel = operation->kernel,
+                                    .scope = operation->device.scope,
+                                    .queue = operation->device.queue,
+                                    .bytes = operation->has_bytes ? operation->bytes : 0};
+}
+
+/* The helper's times are as good, and each piece of work is timed only once. */
+static bool wants_times(const struct operation *operation)
+{
+    return operation && !operation->device.is_expected && !operation->device.is_settled;
+}
+
+static void take_elapsed(struct device_process *state, const struct call *call)
+{
+    const struct mark *start =
+        table__get(&state->marks, call__slot_or(call, API_SLOT_SOURCE, 0), 0);
+    struct mark *stop = table__get(&state->marks, call__slot_or(call, API_SLOT_OBJECT, 0), 0);
+    struct value ms = call__reference(call, call__slot_reference(call, API_SLOT_ELAPSED_MS));
+    if (!start || !stop || !start->stream || start->stream != stop->stream ||
+        start->losses != stop->losses || stop->operations <= start->operations ||
+        stop->told_from == start->operations + 1 || ms.form != VALUE_SCALAR)
+        return;
+    double ns = round(value__float(&ms) * (double)NS_PER_MS);
+    uint64_t covers = stop->operations - start->operations;
+    if (!(ns >= 0 && ns < LONGEST_NS) || stop->last->device.is_expected ||
+        (covers == 1 && !wants_times(stop->last)))
+        return;
+    stop->told_from = start->operations + 1;
+    struct device_interval interval = {
+        .source = DEVICE_FROM_EVENTS, .covers = covers, .queue = stop->stream->queue};
+    if (covers == 1)
+        interval = interval_of(stop->last, DEVICE_FROM_EVENTS);
+    interval.duration_ns = (uint64_t)ns;
+    device_charges__add_interval(state, covers == 1 ? stop->last : NULL, &interval, true);
+}
+
+static bool convert_ticks(struct device_process *state, uint64_t *duration)
+{
+    if (!state->tick_rate || state->has_mixed_ticks) {
+        if (!state->has_told_of_ticks)
+            device_process__note(state, "its kernels' timestamps are not used, because %s",
+                                 state->has_mixed_ticks
+                                     ? "its devices' clocks tick at different rates"
+                                     : "no traced call gave the rate of the device's clock");
+        state->has_told_of_ticks = true;
+        return false;
+    }
+    if (state->tick_bits && state->tick_bits < 64)
+        *duration &= (UINT64_C(1) << state->tick_bits) - 1;
+    long double ns = (long double)*duration * NS_PER_S / state->tick_rate;
+    *duration = ns < LONGEST_NS ? (uint64_t)roundl(ns) : 0;
+    return ns < LONGEST_NS;
+}
+
+static void place(struct device_process *state, struct device_interval *interval)
+{
+    const struct operation *operation = interval->operation;
+    const struct device_state *times = &operation->device;
+    bool has_queued = times->has_queued && times->queued <= times->started;
+    struct device_clock *clock =
+        device_process__entry(state, &state->clocks, times->queue, QUEUE_CLOCK, sizeof(*clock));
+    interval->has_delay = has_queued;
+    interval->delay_ns = times->started - times->queued;
+    if (clock && has_queued && !operation->submit_id && times->returned_ns > operation->start_ns)
+        device_clock__learn(clock, (struct clock_reading){times->queued, operation->start_ns,
+                                                          times->returned_ns, false});
+    interval->is_placed = clock && device_clock__place(clock, times->started, times->ended,
+                                                       state->owner->now_ns, &interval->start_ns);
+}
+
+static void take_times(struct device_process *state, const struct call *call)
+{
+    struct operation *operation =
+        work__event_operation(call, call__slot_or(call, API_SLOT_OBJECT, 0));
+    if (!wants_times(operation))
+        return;
+    struct device_state *times = &operation->device;
+    times->has_queued |= call__slot(call, API_SLOT_QUEUED, &times->queued);
+    times->has_started |= call__slot(call, API_SLOT_STARTED, &times->started);
+    times->has_ended |= call__slot(call, API_SLOT_ENDED, &times->ended);
+    if (!times->has_started || !times->has_ended)
+        return;
+    struct device_interval interval = interval_of(operation, DEVICE_FROM_QUERY);
+    interval.duration_ns = times->ended - times->started;
+    bool is_in_ticks = call__slot_holds(call, API_SLOT_IN_TICKS, false);
+    if (is_in_ticks ? !convert_ticks(state, &interval.duration_ns) : times->ended < times->started)
+        return;
+    if (!is_in_ticks)
+        place(state, &interval);
+    device_charges__add_interval(state, operation, &interval, true);
+}
+
+/* One device may give its rate both exactly, and as a whole number of nanoseconds a tick. */
+static void take_tick_rate(struct device_process *state, const struct call *call)
+{
+    uint64_t rate = call__slot_or(call, API_SLOT_TICK_RATE, 0), known = state->tick_rate;
+    if (!rate)
+        return;
+    uint64_t lower = known && known < rate ? known : rate, higher = known > rate ? known : rate;
+    state->has_mixed_ticks |= higher - lower > lower / 50;
+    state->tick_rate = lower;
+    state->tick_bits = call__slot_or(call, API_SLOT_TICK_BITS, 0);
+}
+
+static void take_description(struct device_process *state, const struct call *call)
+{
+    take_tick_rate(state, call);
+    struct device *device = device_process__device(state, call__slot_or(call, API_SLOT_OBJECT, 0),
+                                                   !call__has_slot(call, API_SLOT_OBJECT));
+    if (!device)
+        return;
+    struct device changed = *device;
+    const struct api_reference *reference = call__slot_reference(call, API_SLOT_NAME);
+    struct value name = reference ? call__reference(call, reference) : (struct value){0};
+    if (name.form == VALUE_TEXT)
+        snprintf(changed.name, sizeof(changed.name), "%.*s", (int)name.count, name.bytes);
+    changed.has_bytes |= call__slot(call, API_SLOT_BYTES, &changed.bytes);
+    changed.has_free_bytes |= call__slot(call, API_SLOT_FREE_BYTES, &changed.free_bytes);
+    device_process__describe(state, device, &changed);
+}
+
+void device_queries__take(struct device_process *state, const struct call *call)
+{
+    const struct work *work = call->work;
+    const struct operation *operation = work->operation;
+    uint64_t event;
+    if (work->has_queue && work->is_counted && operation && !operation->solver)
+        count_operation(state, call);
+    if (work->kind == WORK_MARKER && work->has_queue && call__has_slot(call, API_SLOT_NULL_QUEUE) &&
+        call__slot(call, API_SLOT_SIGNAL, &event))
+        record_event(state, call, event);
+    if (call->end != CALL_RETURNED)
+        return;
+    if (call__has_role(call, API_ROLE_DESCRIBE_DEVICE))
+        take_description(state, call);
+    if (!call__has_role(call, API_ROLE_DEVICE_TIME))
+        return;
+    if (call__has_slot(call, API_SLOT_ELAPSED_MS))
+        take_elapsed(state, call);
+    else
+        take_times(state, call);
+}
+
+void device_queries__free(struct device_process *state)
+{
+    table_each (slot, &state->streams)
+        operation__release(((struct stream *)slot->value)->last);
+    table_each (slot, &state->marks)
+        operation__release(((struct mark *)slot->value)->last);
+    state->owner->entry_count -= state->streams.count + state->marks.count;
+    table__free(&state->streams, free);
+    table__free(&state->marks, free);
+}
