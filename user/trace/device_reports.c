@@ -8,6 +8,8 @@
 #include "trace/slots.h"
 
 #define MAX_TIES (1U << 18)
+/* Nothing says when a graph's last interval has come. */
+#define QUIET_TIE_NS (60 * NS_PER_S)
 #define MAX_PROBLEMS 8
 #define MAX_NAME_BYTES ((size_t)32 << 20)
 #define REPORT_NUMBERS 8
@@ -26,6 +28,7 @@ struct tie {
     bool has_queue, is_many, is_timed;
     uint64_t queue;
     uint64_t queued;
+    uint64_t heard_ns;               /* of the last report on it */
     uint64_t earliest_ns, latest_ns; /* when it was asked for; equal if that call is not traced */
 };
 
@@ -41,6 +44,13 @@ static void untie(struct device_process *state, struct tie *tie)
     state->owner->tie_count--;
     operation__release(tie->operation);
     free(tie);
+}
+
+static void untie_oldest_if_quiet(struct device_process *state)
+{
+    struct tie *oldest = TAILQ_FIRST(&state->tie_order);
+    if (oldest && !is_pending(oldest) && oldest->heard_ns + QUIET_TIE_NS < state->owner->now_ns)
+        untie(state, oldest);
 }
 
 static bool is_work(const struct call *call)
@@ -87,6 +97,7 @@ static struct device_clock *clock_for(struct device_process *state,
 static void take_tie(struct device_process *state, const struct call *call,
                      const struct device_report *report)
 {
+    untie_oldest_if_quiet(state);
     struct tie *old = table__get(&state->ties, report->key, 0);
     if (old)
         untie(state, old);
@@ -102,6 +113,7 @@ static void take_tie(struct device_process *state, const struct call *call,
                         .scope = device_process__scope(state, call),
                         .is_many = report->kind == DEVICE_REPORT_TIE_MANY,
                         .queued = report->queued,
+                        .heard_ns = call->start_ns,
                         .earliest_ns = call->start_ns,
                         .latest_ns = call->start_ns};
     find_cause(tie, call);
@@ -193,10 +205,12 @@ static void take_interval(struct device_process *state, const struct device_repo
     add_times(state, &interval, report, tie);
     device_charges__add_interval(state, tie ? tie->operation : NULL, &interval,
                                  tie && !tie->is_timed);
-    if (tie && tie->is_many)
+    if (tie && tie->is_many) {
         tie->is_timed = true;
-    else if (tie)
+        tie->heard_ns = state->owner->now_ns;
+    } else if (tie) {
         untie(state, tie);
+    }
 }
 
 static void take_device(struct device_process *state, const struct device_report *report)
