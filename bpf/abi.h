@@ -54,7 +54,7 @@ struct gt_plan {
     enum gt_returns returns;
     __u8 is_off;       /* its links are closing */
     __u8 is_uncounted; /* it is hidden, so a dropped entry is a gap but no lost call */
-    __u8 is_inline; /* a USDT probe: inside a function, not at its entry */
+    __u8 is_inline;    /* a USDT probe: inside a function, not at its entry */
     __u8 word_count;
     __u8 entry_read_count;
     __u8 exit_read_count;
@@ -127,6 +127,7 @@ enum gt_task_slot {
 /* Set once, before loading. */
 struct gt_config {
     __u64 ring_bytes;
+    __u64 wake_bytes;    /* the reader polls, and is woken only when this much is waiting */
     __u32 pid_namespace; /* the tracer's, by inode number */
     __u32 tracer_pid;
     __u32 cpu_count;

@@ -113,7 +113,7 @@ int gputrace_enter(struct pt_regs *regs)
     struct thread *thread = traced_thread(task, cookie, true);
     if (!thread || is_repeated_hit(thread, cookie, regs))
         return 0;
-    if (!owner_may_debug(task)) {
+    if (thread->pid != gputrace_config.tracer_pid && !owner_may_debug(task)) {
         COUNT_LOSS(denied);
         return 0;
     }

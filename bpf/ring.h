@@ -8,10 +8,9 @@ static __always_inline __u64 ring_fill(void)
     return bpf_ringbuf_query(&gputrace_ring, BPF_RB_AVAIL_DATA);
 }
 
-/* The reader polls, and is woken only when an eighth of the ring has filled. */
 static __always_inline bool ring_put(void *record, __u64 size)
 {
-    __u64 fill = ring_fill(), threshold = gputrace_config.ring_bytes / 8;
+    __u64 fill = ring_fill(), threshold = gputrace_config.wake_bytes;
     bool crosses = fill < threshold && fill + size + BPF_RINGBUF_HDR_SZ >= threshold;
     return !bpf_ringbuf_output(&gputrace_ring, record, size,
                                crosses ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);

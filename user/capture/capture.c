@@ -12,6 +12,7 @@
 #include "capture/in_progress.h"
 #include "capture/injection.h"
 #include "capture/nvml.h"
+#include "capture/overhead.h"
 #include "capture/ring.h"
 
 /* Ticks let outputs notice that a call has stayed open. Once all is quiet they would only make a
@@ -21,11 +22,15 @@
 #define QUIET_NS (2 * NS_PER_S)
 /* For a probe that was already running when the stop flag was set. */
 #define SETTLE_US 2000
+/* Under a budget, a polling loop must be noticed within a few hundred calls. */
+#define BUDGET_WAKE_BYTES ((uint64_t)64 << 10)
 
 struct capture {
     struct session session;
     struct name_table matched_globs;
-    struct function_filter filter;
+    struct function_filter asked, filter; /* the second also lacks what the budget took off */
+    string_list taken_off;
+    struct overhead overhead;
     struct counter_plan counters;
     fd_list events;
     struct watcher watcher;
@@ -87,6 +92,9 @@ static void pass_on(void *context, const struct gt_header *record)
 static void take_record(void *context, const struct gt_header *record)
 {
     struct capture *capture = context;
+    if (!capture->namer.registry)
+        return; /* the calibration's */
+    overhead__take(&capture->overhead, record);
     if (capture->in_progress.count && record->kind == GT_RECORD_ENTRY)
         in_progress__confirm(&capture->in_progress, record, capture->sink);
     namer__take(&capture->namer, record);
@@ -124,6 +132,22 @@ static void raise_file_limit(void)
     }
 }
 
+static void drain_calibration(void *context)
+{
+    ring__drain(((struct capture *)context)->ring);
+}
+
+static int calibrate(struct capture *capture, struct error *error)
+{
+    struct session *session = &capture->session;
+    probe_costs__measure(&session->costs, session, &capture->events, drain_calibration, capture);
+    if (session->costs.is_measured || !session->settings->budget)
+        return 0;
+    return error__set(
+        error, -ENOTSUP,
+        "cannot keep a budget: the probes' cost could not be measured here; do without --budget");
+}
+
 static int load(struct capture *capture, struct error *error)
 {
     struct session *session = &capture->session;
@@ -136,6 +160,9 @@ static int load(struct capture *capture, struct error *error)
         return result;
     struct gt_config config = {
         .ring_bytes = settings->ring_bytes,
+        .wake_bytes = settings->budget && settings->ring_bytes / 8 > BUDGET_WAKE_BYTES
+                          ? BUDGET_WAKE_BYTES
+                          : settings->ring_bytes / 8,
         .event_slot_count = counters->event_count,
         .task_slot_count = counters->task_slot_count,
         .takes_stacks = settings->stacks,
@@ -281,6 +308,8 @@ static int attach(struct capture *capture, const struct capture_inputs *inputs, 
                        .registry = &capture->watcher.targets.attachments.registry,
                        .sink = {pass_on, capture},
                        .slot_bytes = capture->counters.layout.slot_count * sizeof(uint64_t)};
+    capture->overhead =
+        (struct overhead){.registry = capture->namer.registry, .budget = inputs->settings->budget};
     post_start(capture);
     int result = inputs->launch                 ? attach_to_command(capture, inputs, error)
                  : inputs->settings->pids.count ? attach_to_running(capture, error)
@@ -313,7 +342,7 @@ int capture__start(struct capture **started, const struct capture_inputs *inputs
         .describes_devices = settings->resources,
         .matched_globs = &capture->matched_globs,
     };
-    capture->filter = settings->filter;
+    capture->asked = capture->filter = settings->filter;
     outbox__init(&session->outbox);
     spaces__init(&session->spaces);
 
@@ -325,6 +354,8 @@ int capture__start(struct capture **started, const struct capture_inputs *inputs
         result = kernel_features__detect(&session->features, getenv("GPUTRACE_WITHOUT"), error);
     if (!result)
         result = load(capture, error);
+    if (!result)
+        result = calibrate(capture, error);
     if (!result)
         result = attach(capture, inputs, error);
     if (result)
@@ -340,6 +371,66 @@ static void deliver_new(struct capture *capture, struct buffer *record)
     outbox__deliver(&capture->session.outbox, capture->sink);
 }
 
+/* A loss of no calls says that what is known of memory and queues may be out of date. */
+static void post_gap(struct capture *capture)
+{
+    struct gt_loss gap = {
+        .header = {sizeof(gap), GT_RECORD_LOSS, .time_ns = clock_ns(CLOCK_MONOTONIC)}};
+    struct buffer record = {0};
+    buffer__add(&record, &gap, sizeof(gap));
+    programs__spill(capture->session.programs, &record);
+}
+
+static int relink(struct capture *capture, struct error *error)
+{
+    struct targets *targets = &capture->watcher.targets;
+    watcher__suspend(&capture->watcher);
+    if (capture->session.relinks++)
+        vec_free(&capture->filter.never);
+    capture->filter = capture->asked;
+    capture->filter.never = (string_list){0};
+    vec_each (glob, &capture->asked.never)
+        vec_push(&capture->filter.never, *glob);
+    vec_each (name, &capture->taken_off)
+        vec_push(&capture->filter.never, *name);
+    int result = 0;
+    vec_each (image, &targets->images.all)
+        if (!result && !(*image)->is_overwritten)
+            result = attachments__relink(&targets->attachments, *image, &targets->closing, error);
+    if (capture->session.features.uprobe_multi)
+        links__close_at_once(&targets->closing);
+    int started = watcher__start(&capture->watcher, error);
+    return result ? result : started;
+}
+
+static void keep_budget(struct capture *capture, uint64_t now_ns)
+{
+    probe_list victims = {0};
+    overhead__choose_victims(&capture->overhead, now_ns, &victims);
+    if (!victims.count)
+        return;
+    struct buffer names = {0};
+    bool leaves_gap = false;
+    vec_each (probe, &victims) {
+        const struct probe_facts *facts = probe_registry__facts(capture->namer.registry, *probe);
+        buffer__printf(&names, "%s%s", names.size ? ", " : "", facts->name);
+        vec_push(&capture->taken_off, facts->symbol);
+        leaves_gap |= facts->function->roles & ~(1U << API_ROLE_SYNC);
+    }
+    struct error error;
+    if (relink(capture, &error))
+        outbox__note(&capture->session.outbox, "skipped", 0, "%s", error.text);
+    outbox__note(&capture->session.outbox, "budget", 0,
+                 "to keep the overhead under %g%%, the probes are off from here on, and the calls "
+                 "not counted, for %s",
+                 100 * capture->overhead.budget, buffer__string(&names));
+    if (leaves_gap)
+        post_gap(capture);
+    overhead__restart(&capture->overhead, clock_ns(CLOCK_MONOTONIC));
+    buffer__free(&names);
+    vec_free(&victims);
+}
+
 bool capture__read(struct capture *capture, int timeout_ms)
 {
     if (!capture->is_behind)
@@ -352,6 +443,8 @@ bool capture__read(struct capture *capture, int timeout_ms)
         in_progress__sweep(&capture->in_progress, &capture->namer, capture->session.programs);
         capture->swept_ns = now_ns;
     }
+    if (capture->overhead.budget)
+        keep_budget(capture, now_ns);
     /* A tick promises that all that happened before it has been delivered. */
     if (!capture->is_behind && now_ns - capture->ticked_ns >= TICK_NS &&
         capture->ticked_ns < capture->active_ns + QUIET_NS) {
@@ -366,26 +459,14 @@ bool capture__read(struct capture *capture, int timeout_ms)
 void capture__pause(struct capture *capture, bool paused)
 {
     programs__pause(capture->session.programs, paused);
-    if (!paused)
-        return;
-    struct buffer record = {0};
-    record__begin(&record, RECORD_PAUSE, clock_ns(CLOCK_MONOTONIC), 0);
-    programs__spill(capture->session.programs, &record);
+    post_gap(capture);
 }
 
 int capture__refilter(struct capture *capture, const struct function_filter *filter,
                       struct error *error)
 {
-    struct targets *targets = &capture->watcher.targets;
-    watcher__suspend(&capture->watcher);
-    capture->filter = *filter;
-    capture->session.relinks++;
-    int result = 0;
-    vec_each (image, &targets->images.all)
-        if (!result && !(*image)->is_overwritten)
-            result = attachments__relink(&targets->attachments, *image, &targets->closing, error);
-    int started = watcher__start(&capture->watcher, error);
-    return result ? result : started;
+    capture->asked = *filter;
+    return relink(capture, error);
 }
 
 void capture__halt(struct capture *capture)
@@ -415,6 +496,14 @@ void capture__finish(struct capture *capture)
     record__begin(&record, RECORD_END, capture->halted_ns, 0);
     record__add_number(&record, TAG_LOST_CALLS, losses.calls);
     record__add_number(&record, TAG_UNSPILLED, losses.unspilled);
+    if (capture->session.costs.is_measured) {
+        struct buffer names = {0};
+        overhead__name_costliest(&capture->overhead, &names);
+        record__add_number(&record, TAG_OVERHEAD_NS,
+                           overhead__delay_ns(&capture->overhead) + capture->watcher.held_ns);
+        record__add_text(&record, TAG_NAME, buffer__string(&names));
+        buffer__free(&names);
+    }
     deliver_new(capture, &record);
 }
 
@@ -432,6 +521,10 @@ void capture__free(struct capture *capture)
     links__close_detached(&capture->events);
     programs__free(session->programs);
     vec_free(&capture->in_progress);
+    overhead__free(&capture->overhead);
+    vec_free(&capture->taken_off);
+    if (session->relinks)
+        vec_free(&capture->filter.never);
     namer__free(&capture->namer);
     spaces__free(&session->spaces);
     library_choice__free(&session->choice);

@@ -179,7 +179,7 @@ void explain__end(struct watcher *watcher, const struct gt_losses *losses, bool 
                          named->typed);
     if (count_probes(watcher).files) {
         note_unmatched_globs(session, "-f", &session->rules.filter->only);
-        note_unmatched_globs(session, "-x", &session->rules.filter->never);
+        note_unmatched_globs(session, "-x", &session->settings->filter.never);
     }
     if (losses->processes)
         outbox__note(outbox, "skipped", 0,

@@ -14,6 +14,7 @@
 #include "base/buffer.h"
 #include "base/diag.h"
 
+#define MAX_CLOSERS 32
 #define KERNEL_ENOTSUPP 524
 #define UPROBE_MULTI_RETURN 1
 #define UPROBE_PMU_RETPROBE 1 /* the bit that UPROBE_PMU/format/retprobe names */
@@ -145,4 +146,15 @@ void links__close_detached(fd_list *links)
     if (release[1] >= 0)
         close(release[1]);
     vec_free(links);
+}
+
+void links__close_at_once(fd_list *links)
+{
+    /* The last one takes whatever is left. */
+    for (int closers = 1; links->count > 1 && closers < MAX_CLOSERS; closers++) {
+        fd_list one = {0};
+        vec_push(&one, links->items[--links->count]);
+        links__close_detached(&one);
+    }
+    links__close_detached(links);
 }

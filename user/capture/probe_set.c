@@ -48,8 +48,13 @@ static struct probe_facts gather_facts(const struct probed_image *image,
 {
     const struct api_function *function = chosen->function;
     const struct api_layout *layout = &chosen->plan.layout;
-    struct probe_facts facts = {
-        image, function, chosen->code.symbol, chosen->is_hidden, API_NO_WORD, GT_MAX_EXIT_READS};
+    struct probe_facts facts = {.image = image,
+                                .function = function,
+                                .symbol = chosen->code.symbol,
+                                .name = xstrdup(chosen->name),
+                                .is_hidden = chosen->is_hidden,
+                                .kernel_word = API_NO_WORD,
+                                .status_read = GT_MAX_EXIT_READS};
     const struct api_formula *slot = function->slots[API_SLOT_KERNEL];
     const struct api_reference *kernel = slot ? api_formula__reference(slot) : NULL;
     if (api_function__has_role(function, API_ROLE_LAUNCH) && kernel && kernel->param >= 0 &&
@@ -79,6 +84,7 @@ static uint32_t register_probe(struct session *session, struct probe_registry *r
     if (!registry->facts)
         registry->facts = xcalloc(MAX_PROBES, sizeof(*registry->facts));
     registry->facts[probe] = gather_facts(image, chosen);
+    registry->facts[probe].cost_ns = probe_costs__of(&session->costs, chosen);
     registry->probe_count = probe;
     table__put(&registry->by_site, (uintptr_t)image, site, (void *)(uintptr_t)probe);
     define_probe(session, probe, define_library(session, registry, chosen->library), image, chosen);
@@ -87,6 +93,8 @@ static uint32_t register_probe(struct session *session, struct probe_registry *r
 
 void probe_registry__free(struct probe_registry *registry)
 {
+    for (uint32_t probe = 1; probe <= registry->probe_count; probe++)
+        free(registry->facts[probe].name);
     free(registry->facts);
     table__free(&registry->by_site, NULL);
     vec_free(&registry->libraries);

@@ -22,6 +22,8 @@ struct probe_facts {
     const struct probed_image *image;
     const struct api_function *function;
     const char *symbol;
+    char *name;
+    uint32_t cost_ns; /* to the program, a call */
     bool is_hidden;
     uint8_t kernel_word; /* that holds a launch's kernel, or API_NO_WORD */
     uint8_t status_read; /* the exit read of a status parameter, or GT_MAX_EXIT_READS */

@@ -1,6 +1,7 @@
 /* What the parts of a running capture share. */
 #pragma once
 
+#include "capture/calibration.h"
 #include "capture/outbox.h"
 #include "capture/privilege.h"
 #include "capture/programs.h"
@@ -17,4 +18,5 @@ struct session {
     struct selection_rules rules;
     unsigned relinks; /* how often the filter has changed */
     struct spaces spaces;
+    struct probe_costs costs;
 };

@@ -25,6 +25,7 @@ struct capture_settings {
     struct counter_set counters;
     struct sampling sampling;
     bool resources, device, stacks;
+    double budget; /* the slowdown allowed, as a fraction; 0 for any */
     uint64_t ring_bytes;
 };
 

@@ -259,11 +259,15 @@ static void *watch(void *context)
             images__read_changes(&watcher->targets.images);
             attachments__drop_overwritten(&watcher->targets.attachments);
         }
+        uint64_t woken_ns = clock_ns(CLOCK_MONOTONIC);
         if (sources[HOLD].revents)
             serve_holds(watcher);
         if (watcher->map_events)
             handle_map_events(watcher);
         uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+        /* Also one that asked while its new mappings were being dealt with. */
+        if (sources[HOLD].revents || poll(&sources[HOLD], 1, 0) > 0)
+            watcher->held_ns += now_ns - woken_ns;
         if (sources[FIRST].revents) {
             sources[FIRST].fd = -1;
             watcher->command_ended_ns = watcher->command ? now_ns : 0;

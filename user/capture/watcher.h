@@ -15,6 +15,7 @@ struct watcher {
     struct hold hold;
     struct table left_frames;
     uint64_t polled_ns;
+    uint64_t held_ns; /* how long processes have waited for their probes */
 
     pid_t command;   /* the launched one, or 0 */
     int first_pidfd; /* of the command or the first process named, until it ends */

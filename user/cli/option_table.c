@@ -269,6 +269,16 @@ static int take_sample(struct options *options, const char *value, struct error 
     return sampling__parse(&options->capture.sampling, value, error);
 }
 
+static int take_budget(struct options *options, const char *value, struct error *error)
+{
+    char *end;
+    double percent = strtod(value, &end);
+    options->capture.budget = percent / 100;
+    return percent > 0 && percent <= 1000 && (!*end || !strcmp(end, "%"))
+               ? 0
+               : error__set(error, -EINVAL, "give a percentage, such as 1%% or 0.5");
+}
+
 #define SWITCH(name, field, setting)                                                        \
     static int take_##name(struct options *options, const char *value, struct error *error) \
     {                                                                                       \
@@ -363,6 +373,8 @@ const struct option_spec option_table[] = {
 
     {"returns", 0, "auto|safe|none", TRACE | LIST, take_returns,
      "safe never replaces a return address; none probes entries only", "How to trace"},
+    {"budget", 0, "PCT", TRACE, take_budget,
+     "cap the slowdown, by taking probes off hot, short functions", NULL},
     {"ring-size", 0, "SIZE", TRACE, take_ring_size,
      "the kernel's buffer (default: 32M)", NULL},
     {"no-hold", 0, NULL, TRACE, take_no_hold,

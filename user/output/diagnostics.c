@@ -81,6 +81,13 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
     if (diagnostics->windows)
         buffer__printf(&line, ", %s unprobed window%s", units__grouped(diagnostics->windows).text,
                        plural(diagnostics->windows));
+    if (totals->has_overhead) {
+        double percent = 100 * totals->overhead;
+        buffer__printf(&line, ", estimated overhead %s%.*f%%",
+                       totals->overhead < MAX_OVERHEAD ? "" : "over ", percent < 10, percent);
+        if (*totals->costliest && percent >= 0.05)
+            buffer__printf(&line, " (most for %s)", totals->costliest);
+    }
     diag("%s", buffer__string(&line));
     buffer__free(&line);
 }

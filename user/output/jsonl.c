@@ -246,6 +246,8 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
     add_number(out, "{\"type\":\"end\",\"calls\":", totals->calls);
     add_number(out, ",\"lost\":", totals->lost_calls);
     add_number(out, ",\"dur_ns\":", totals->duration_ns);
+    if (totals->has_overhead)
+        buffer__printf(out, ",\"overhead\":%.5f", totals->overhead);
     buffer__text(out, totals->is_truncated ? ",\"truncated\":true" : "");
     end_line(jsonl);
 }

@@ -59,6 +59,7 @@ enum record_tag {
     TAG_FRAME = 25, /* repeats */
     TAG_SAMPLED = 26,
     TAG_PERIOD = 27,
+    TAG_OVERHEAD_NS = 28,
     TAG_JOINS_OTHERS = 70,
 
     TAG_IS_LEAF = 80,

@@ -39,6 +39,8 @@ struct trace_sample {
     const struct call *call;     /* the innermost in progress, or NULL */
 };
 
+#define MAX_OVERHEAD 3.0 /* stands for any more, too */
+
 struct trace_totals {
     uint64_t calls; /* that were shown */
     uint64_t markers;
@@ -46,6 +48,10 @@ struct trace_totals {
     uint64_t lost_calls, lost_exits;
     uint64_t duration_ns;
     bool is_truncated;
+    /* The slowdown that the probes are estimated to have caused, in the stream that had most. */
+    bool has_overhead;
+    double overhead;
+    char costliest[256]; /* the functions that it went to */
 };
 
 struct device_news; /* trace/device.h */

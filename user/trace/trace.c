@@ -1,6 +1,7 @@
 #include "trace/trace.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 #include "base/diag.h"
 #include "base/units.h"
@@ -215,9 +216,28 @@ static void take_sample(struct trace *trace, const struct gt_sample *record)
         audience__tell(trace->audience, sample, &sample);
 }
 
+static void take_overhead(struct trace *trace, const struct gt_header *end)
+{
+    struct trace_totals *totals = &trace->audience->totals;
+    uint64_t delay_ns = record__number(end, TAG_OVERHEAD_NS, UINT64_MAX);
+    uint64_t traced_ns = end->time_ns - trace->nesting.origin_ns;
+    if (delay_ns == UINT64_MAX)
+        return;
+    /* Where nearly all the time went to probes, what is left of it is mostly error. */
+    double left_ns = (double)traced_ns - (double)delay_ns;
+    double overhead =
+        left_ns * MAX_OVERHEAD > (double)delay_ns ? (double)delay_ns / left_ns : MAX_OVERHEAD;
+    if (totals->has_overhead && overhead <= totals->overhead)
+        return;
+    totals->has_overhead = true;
+    totals->overhead = overhead;
+    snprintf(totals->costliest, sizeof(totals->costliest), "%s", record__text(end, TAG_NAME));
+}
+
 static void take_end(struct trace *trace, const struct gt_header *record)
 {
     trace->has_ended = true;
+    take_overhead(trace, record);
     /* Threads that were still losing calls had no chance to say so. */
     uint64_t lost = record__number(record, TAG_LOST_CALLS, 0);
     if (lost > trace->lost_calls)

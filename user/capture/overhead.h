@@ -1,0 +1,41 @@
+/* Adds up what the probes have cost the program, and under --budget says which must come off.
+ * Threads pay side by side, so in each short span the one that paid most sets the delay. */
+#pragma once
+
+#include "capture/probe_set.h"
+
+struct probe_usage {
+    uint64_t calls;
+    uint64_t recent_calls, timed_calls, timed_ns; /* since the budget last had its full credit */
+};
+
+struct overhead {
+    const struct probe_registry *registry;
+    double budget; /* a fraction; 0 for none */
+    uint64_t delay_ns;
+
+    VEC(struct probe_usage) usage; /* by probe */
+    uint64_t span_start_ns;
+    struct payer {
+        uint64_t paid_ns;
+        uint32_t last_cost_ns, open_probe;
+        uint64_t open_sequence, open_since_ns;
+    } payers[256]; /* by thread id; the few that share a slot overstate the delay */
+    uint64_t span_delay_ns;
+
+    double credit_ns;
+    uint64_t credited_ns, charged_ns, recent_since_ns, ignored_until_ns;
+};
+
+void overhead__take(struct overhead *overhead, const struct gt_header *record);
+uint64_t overhead__delay_ns(const struct overhead *overhead);
+/* "a, b, c": the functions that cost most. */
+void overhead__name_costliest(const struct overhead *overhead, struct buffer *names);
+
+typedef VEC(uint32_t) probe_list;
+
+/* If the budget is spent, appends the probes to take off: polls, then the shortest and hottest. */
+void overhead__choose_victims(struct overhead *overhead, uint64_t now_ns, probe_list *victims);
+/* The calls until now were made under the old probes, and say nothing of the new. */
+void overhead__restart(struct overhead *overhead, uint64_t now_ns);
+void overhead__free(struct overhead *overhead);

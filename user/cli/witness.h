@@ -1,0 +1,13 @@
+/* A signal that was sent to gputrace alone is meant for the launched command. One that was sent to
+ * the process group or the job has reached it already, and a second often means "skip the
+ * checkpoint". Only a bystander in the same group can tell the two apart. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+
+/* Starts a child that does nothing but report these signals. It ends with this process. */
+void witness__start(const sigset_t *signals);
+/* Whether it got the signal too, which takes a moment to say no to. Safe in a signal handler. */
+bool witness__saw(int number);
+void witness__stop(void);
