@@ -76,7 +76,8 @@ struct gt_process {
     __u32 parent;
     /* It has links filtered to itself, so hits through unfiltered ones would be duplicates. */
     __u32 has_own_links;
-    /* Execs from a second thread. Each ends the task that its own links were filtered to. */
+    /* Exits of its main thread, and execs from another: each ends the task that its own links were
+     * filtered to. */
     __u32 leader_changes;
 };
 
@@ -103,6 +104,7 @@ struct gt_losses {
     __u64 calls;     /* entries that were dropped */
     __u64 no_memory; /* of those, how many because a thread's state could not be allocated */
     __u64 samples;
+    __u64 frames;    /* calls whose return could not be awaited, since too many are open */
     __u64 exits;     /* returns that were dropped */
     __u64 unspilled; /* lost exits and task events that did not fit in the spill queue either */
     __u64 processes; /* children that did not fit in the set of traced processes */
@@ -249,6 +251,7 @@ struct gt_sample {
 struct gt_thread_registers {
     __u32 pid, tid;
     struct gt_registers registers;
+    struct gt_replaced_return replaced[GT_MAX_REPLACED_RETURNS]; /* by any tracer, even one gone */
 };
 
 enum gt_task_event {

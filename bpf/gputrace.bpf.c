@@ -41,7 +41,10 @@ static __always_inline bool keep_frame(struct task_struct *task, struct thread *
 {
     if (plan->returns == GT_RETURNS_RET) {
         struct gt_frame_key key = {frame->stack_pointer, thread->pid};
-        return !bpf_map_update_elem(&gputrace_frames, &key, frame, BPF_ANY);
+        if (!bpf_map_update_elem(&gputrace_frames, &key, frame, BPF_ANY))
+            return true;
+        COUNT_LOSS(frames);
+        return false;
     }
     if (plan->returns != GT_RETURNS_KERNEL || thread->frame_count >= MAX_FRAMES ||
         task->utask->depth >= MAX_URETPROBE_DEPTH)
@@ -292,6 +295,13 @@ int gputrace_regs(struct bpf_iter__task *step)
     if (!bpf_map_lookup_elem(&gputrace_traced, &thread.pid))
         return 0;
     thread.registers = user_registers(task);
+    struct return_instance *open = BPF_CORE_READ(task, utask, return_instances);
+#pragma unroll
+    for (int i = 0; i < GT_MAX_REPLACED_RETURNS; i++) {
+        thread.replaced[i].stack_pointer = BPF_CORE_READ(open, stack);
+        thread.replaced[i].return_address = BPF_CORE_READ(open, orig_ret_vaddr);
+        open = BPF_CORE_READ(open, next);
+    }
     bpf_seq_write(step->meta->seq, &thread, sizeof(thread));
     return 0;
 }
@@ -339,10 +349,15 @@ int gputrace_exit(__u64 *arguments)
         if (!(task->flags & PF_SIGNALED))
             emit_task_event(task, GT_TASK_THREAD_EXIT, thread->pid, thread->tid, 0);
     }
-    if (task->signal->live.counter)
+    bool others_live = task->signal->live.counter;
+    if (others_live && (task->pid != task->tgid || (task->signal->flags & SIGNAL_GROUP_EXIT) ||
+                        (task->flags & PF_SIGNALED)))
         return 0;
     __u32 pid = visible_pid(task);
-    if (!bpf_map_lookup_elem(&gputrace_traced, &pid))
+    struct gt_process *process = bpf_map_lookup_elem(&gputrace_traced, &pid);
+    if (process && others_live)
+        process->leader_changes++;
+    if (!process || others_live)
         return 0;
     __u64 now = bpf_ktime_get_ns();
     bpf_map_update_elem(&gputrace_ended, &pid, &now, BPF_ANY);

@@ -7,6 +7,7 @@
 
 #define PF_FORKNOEXEC 0x40
 #define PF_SIGNALED 0x400
+#define SIGNAL_GROUP_EXIT 0x4
 #define VM_GROWSDOWN 0x100
 #define MAX_URETPROBE_DEPTH 64
 #define MAX_PID_NS_LEVEL 32
@@ -71,7 +72,13 @@ struct uprobes_state {
     struct xol_area *xol_area;
 };
 
+struct return_instance {
+    unsigned long stack, orig_ret_vaddr;
+    struct return_instance *next;
+};
+
 struct uprobe_task {
+    struct return_instance *return_instances;
     unsigned int depth;
 };
 
@@ -122,6 +129,7 @@ struct vm_area_struct {
 
 struct signal_struct {
     atomic_t live;
+    unsigned int flags;
 };
 
 struct thread_struct {

@@ -101,3 +101,14 @@ def test_a_call_in_progress_that_returns_is_no_longer_in_flight(lab):
     trace = tracer.stop().trace()
     assert [(call["depth"], call.get("end")) for call in trace.calls] == [
         (0, "not-probed"), (1, "not-probed"), (0, None)]
+
+
+@pytest.mark.small
+def test_a_hung_call_that_an_earlier_tracer_saw_begin(lab):
+    """Its return address is still the kernel's trampoline."""
+    target = lab.start("./ze setup wait hang").waiting()
+    first = lab.attach("-f *HostSynchronize -p", target.pid)
+    target.resume().waiting()
+    first.stop()
+    second = lab.tracer("-f *HostSynchronize -d 300ms -p", target.pid).finish().trace()
+    assert functions(second.one("zeEventHostSynchronize"))[0] == "hang"

@@ -58,8 +58,14 @@ static int link_all(struct session *session, struct attachment *attachment, stru
     const char *name = attachment->image->name;
     pid_t filter = attachment->pid;
     /* The kernel's filter goes by the main thread, so without one only BPF's can serve. */
-    if (filter && !attachment->image->is_system && procfs__main_thread_ended(filter) &&
+    if (filter && procfs__main_thread_ended(filter) &&
         procfs__status_number(filter, "Threads") > 1) {
+        if (attachment->image->is_system || !session__may_unfilter(session))
+            return error__set(
+                error, -EPERM,
+                "the main thread of pid %d has ended, so only unfiltered probes would "
+                "reach it in %s; use sudo, without --no-children",
+                filter, name);
         outbox__note(&session->outbox, "unfiltered", filter,
                      "the main thread of pid %d has ended, so its probes on %s are unfiltered: "
                      "other users of that file pay for them",
@@ -219,6 +225,12 @@ int attachments__relink(struct attachments *attachments, struct probed_image *im
         probe_set__free(old[i]);
     }
     return result;
+}
+
+void attachments__unlink_all(struct attachments *attachments, fd_list *closing)
+{
+    vec_each (each, &attachments->all)
+        move_links(closing, &(*each)->links);
 }
 
 static void drop_at(struct attachments *attachments, size_t index, fd_list *closing)

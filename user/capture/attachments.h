@@ -40,7 +40,8 @@ bool attachment__reached(const struct attachment *attachment, pid_t pid,
 int attachments__relink(struct attachments *attachments, struct probed_image *image,
                         fd_list *closing, struct error *error);
 
-/* These two move the links to `closing`. */
+/* These three move the links to `closing`. */
+void attachments__unlink_all(struct attachments *attachments, fd_list *closing);
 void attachments__drop_process(struct attachments *attachments, pid_t pid, fd_list *closing);
 void attachments__free(struct attachments *attachments, fd_list *closing);
 /* Returns only when those probes are gone. */

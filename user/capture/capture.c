@@ -222,7 +222,7 @@ static void keep(void *records, const struct gt_header *record)
 }
 
 /* By way of the outbox, since the sink is not ready yet. */
-static void report_calls_in_progress(struct capture *capture, const struct thread_stacks *stacks)
+static void report_calls_in_progress(struct capture *capture, struct thread_stacks *stacks)
 {
     struct buffer records = {0};
     struct record_sink sink = capture->namer.sink;
@@ -231,10 +231,11 @@ static void report_calls_in_progress(struct capture *capture, const struct threa
     capture->namer.sink = sink;
     outbox__post(&capture->session.outbox, &records);
     if (stacks->missed)
-        outbox__note(&capture->session.outbox, "skipped", 0,
-                     "the stack of %zu thread%s could not be read, so a call that was already in "
-                     "progress there is not shown",
-                     stacks->missed, plural(stacks->missed));
+        outbox__note(
+            &capture->session.outbox, "skipped", 0,
+            "the stack of %zu thread%s could not be read to its end, so a call that was already in "
+            "progress there may not be shown",
+            stacks->missed, plural(stacks->missed));
 }
 
 static int attach_to_running(struct capture *capture, struct error *error)
@@ -269,6 +270,17 @@ static int attach_to_everyone(struct capture *capture, struct error *error)
     return library_choice__check_found(&capture->session.choice, error);
 }
 
+static void make_room_for_tls(struct launch *launch, const struct invoker *invoker)
+{
+    static const char tunable[] = "glibc.rtld.optional_static_tls=";
+    const char *theirs = invoker__getenv(invoker, "GLIBC_TUNABLES");
+    const char *set = theirs ? strstr(theirs, tunable) : NULL;
+    unsigned long usual = set ? strtoul(set + strlen(tunable), NULL, 0) : 512;
+    char *setting = xasprintf("%s%lu", tunable, usual + HOLD_EXTRA_TLS_BYTES);
+    launch__append_env(launch, "GLIBC_TUNABLES", setting);
+    free(setting);
+}
+
 static int attach_to_command(struct capture *capture, const struct capture_inputs *inputs,
                              struct error *error)
 {
@@ -280,6 +292,7 @@ static int attach_to_command(struct capture *capture, const struct capture_input
     } else if (!inputs->settings->no_hold) {
         launch__append_env(launch, "LD_AUDIT", watcher->hold.library_path);
         launch__setenv(launch, HOLD_VARIABLE, watcher->hold.setting);
+        make_room_for_tls(launch, inputs->invoker);
         watcher->targets.windows.expects_holds = true;
     }
     injection__prepare(launch, &capture->session);
@@ -324,6 +337,22 @@ static int attach(struct capture *capture, const struct capture_inputs *inputs, 
     return watcher__start(&capture->watcher, error);
 }
 
+static int choose_libraries(struct session *session, struct api_catalog *catalog,
+                            struct error *error)
+{
+    const char *search_path = invoker__getenv(session->invoker, "LD_LIBRARY_PATH");
+    int result =
+        library_choice__init(&session->choice, session->settings, catalog, search_path, error);
+    if (result != -EACCES)
+        return result;
+    struct credentials own;
+    library_choice__free(&session->choice);
+    invoker__borrow(session->invoker, &own);
+    result = library_choice__init(&session->choice, session->settings, catalog, search_path, error);
+    invoker__restore(session->invoker, &own);
+    return result;
+}
+
 int capture__start(struct capture **started, const struct capture_inputs *inputs,
                    struct error *error)
 {
@@ -348,8 +377,7 @@ int capture__start(struct capture **started, const struct capture_inputs *inputs
 
     int result = check_permission(inputs, error);
     if (!result)
-        result = library_choice__init(&session->choice, settings, inputs->catalog,
-                                      invoker__getenv(invoker, "LD_LIBRARY_PATH"), error);
+        result = choose_libraries(session, inputs->catalog, error);
     if (!result)
         result = kernel_features__detect(&session->features, getenv("GPUTRACE_WITHOUT"), error);
     if (!result)
@@ -441,9 +469,10 @@ bool capture__read(struct capture *capture, int timeout_ms)
         capture->active_ns = now_ns;
     if (!capture->is_behind && now_ns - capture->swept_ns >= SWEEP_NS) {
         in_progress__sweep(&capture->in_progress, &capture->namer, capture->session.programs);
+        namer__tidy(&capture->namer);
         capture->swept_ns = now_ns;
     }
-    if (capture->overhead.budget)
+    if (capture->overhead.budget && !capture->session.is_halted)
         keep_budget(capture, now_ns);
     /* A tick promises that all that happened before it has been delivered. */
     if (!capture->is_behind && now_ns - capture->ticked_ns >= TICK_NS &&
@@ -471,6 +500,7 @@ int capture__refilter(struct capture *capture, const struct function_filter *fil
 
 void capture__halt(struct capture *capture)
 {
+    capture->session.is_halted = true;
     programs__stop(capture->session.programs);
     if (!capture->halted_ns)
         capture->halted_ns = clock_ns(CLOCK_MONOTONIC);

@@ -1,8 +1,12 @@
 #include "capture/explain.h"
 
 #include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
 
 #include "base/units.h"
+
+#define MAX_DESCENDANTS_CHECKED 256
 
 struct totals {
     size_t files, functions, left_out;
@@ -98,18 +102,45 @@ static void note_counters(struct outbox *outbox, const struct counter_plan *coun
                          counters->names[i]);
 }
 
-/* The usual mistake is the pid of a launcher or a wrapper script. */
-static void note_no_libraries(struct outbox *outbox, pid_t pid)
+static void add_children(pid_list *found, pid_t pid)
 {
+    pid_list threads = {0};
     struct buffer children = {0};
-    char *file = xasprintf("task/%d/children", pid);
-    const char *list = procfs__read(&children, pid, file);
-    outbox__note(outbox, "info", pid,
-                 "no library to trace is loaded yet, so waiting for one%s%.200s%s",
-                 *list ? "; -p covers only later children, and these are running: " : "", list,
-                 strlen(list) > 200 ? "..." : "");
-    free(file);
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/%d/task", pid);
+    procfs__list(&threads, path);
+    vec_each (tid, &threads) {
+        snprintf(path, sizeof(path), "task/%d/children", *tid);
+        for (char *at = procfs__read(&children, pid, path); *at >= '0' && *at <= '9'; at++)
+            vec_push(found, (pid_t)strtol(at, &at, 10));
+    }
+    vec_free(&threads);
     buffer__free(&children);
+}
+
+/* The usual mistake is the pid of a launcher or a wrapper script. */
+static void note_running_descendants(struct watcher *watcher)
+{
+    struct session *session = watcher->session;
+    pid_list family = {0};
+    struct buffer users = {0};
+    vec_each (pid, &session->settings->pids)
+        add_children(&family, *pid);
+    for (size_t i = 0; i < family.count && i < MAX_DESCENDANTS_CHECKED; i++) {
+        pid_t pid = family.items[i];
+        struct gt_process process;
+        add_children(&family, pid);
+        if (pid != getpid() && !programs__get_process(session->programs, pid, &process) &&
+            watcher__finds_library_in(watcher, pid))
+            buffer__printf(&users, "%s%d", users.size ? "," : "", pid);
+    }
+    if (users.size)
+        outbox__note(&session->outbox, "info", 0,
+                     "descendants that were running already use such a library too, and are not "
+                     "traced; for them, add -p %.1000s",
+                     buffer__string(&users));
+    vec_free(&family);
+    buffer__free(&users);
 }
 
 static void note_unmatched_globs(struct session *session, const char *option,
@@ -136,7 +167,10 @@ void explain__start(struct watcher *watcher, const struct counter_plan *counters
                      "perf_event does not report mappings here, so new libraries and children are "
                      "found by polling, and short-lived ones may be missed");
     if (settings->pids.count && !count_probes(watcher).files)
-        note_no_libraries(&session->outbox, settings->pids.items[0]);
+        outbox__note(&session->outbox, "info", 0,
+                     "no library to trace is loaded yet, so waiting for one");
+    if (!settings->no_children)
+        note_running_descendants(watcher);
 
     struct buffer text = {0};
     add_subject(&text, watcher);
@@ -186,12 +220,21 @@ void explain__end(struct watcher *watcher, const struct gt_losses *losses, bool 
                      "too many processes at once: %llu could not be followed, and their calls are "
                      "not counted",
                      losses->processes);
+    if (session->spaces.has_run_out)
+        outbox__note(
+            outbox, "info", 0,
+            "too many files were mapped at once, so some callers have no names; raise ulimit -n");
     if (losses->no_memory)
         outbox__note(
             outbox, "info", 0,
             "%llu of the lost calls were lost because the kernel had no memory at hand for "
             "a new thread, not because the ring was full",
             losses->no_memory);
+    if (losses->frames)
+        outbox__note(outbox, "info", 0,
+                     "%llu calls have no duration because too many were open at once, or had left "
+                     "without a return; leave some functions out with -x",
+                     losses->frames);
     if (losses->samples)
         outbox__note(outbox, "info", 0,
                      "%llu samples were dropped; sample less often, or raise --ring-size",

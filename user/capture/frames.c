@@ -6,6 +6,8 @@
 #include "record/records.h"
 
 #define MAX_FRAMES_PER_SWEEP 65536
+/* Left frames mostly get overwritten by later calls. Deleting one races with that, so it waits. */
+#define FRAMES_WORTH_CLEARING 1024
 
 #ifdef __x86_64__
 
@@ -44,6 +46,13 @@ void frames__report_left(struct programs *programs, pid_t pid, uint64_t sequence
     programs__spill(programs, &record);
 }
 
+static void clear_left(int map, const struct gt_frame_key *key, uint64_t sequence)
+{
+    struct gt_frame taken;
+    if (!bpf_map_lookup_and_delete_elem(map, key, &taken) && taken.sequence != sequence)
+        bpf_map_update_elem(map, key, &taken, BPF_NOEXIST);
+}
+
 void frames__sweep(struct programs *programs, struct table *reported)
 {
     int map = programs__map(programs, MAP_FRAMES);
@@ -64,6 +73,8 @@ void frames__sweep(struct programs *programs, struct table *reported)
                 continue;
             if (!table__put(&still_there, frame.sequence, 0, reported) && !is_known)
                 frames__report_left(programs, (pid_t)key->pid, frame.sequence);
+            if (keys.count > FRAMES_WORTH_CLEARING)
+                clear_left(map, key, frame.sequence);
         }
     }
     table__free(reported, NULL);

@@ -48,6 +48,29 @@ static bool has_same_contents(const struct stat *a, const struct stat *b)
     return a->st_size == b->st_size && is_same_time(a->st_mtim, b->st_mtim);
 }
 
+/* Of the size, the first page with its build id, and pages from all over the rest. */
+static uint64_t fingerprint(int fd)
+{
+    enum {
+        PAGES = 256,
+        PAGE = 4096
+    };
+    struct stat status = {0};
+    fstat(fd, &status);
+    uint64_t hashes[PAGES + 1] = {[PAGES] = (uint64_t)status.st_size};
+    off_t step = (status.st_size / PAGES / PAGE + 1) * PAGE;
+    char page[PAGE];
+    for (ssize_t i = 0, size; i < PAGES && (size = pread(fd, page, PAGE, i * step)) > 0; i++)
+        hashes[i] = hash_bytes(page, (size_t)size);
+    return hash_bytes(hashes, sizeof(hashes));
+}
+
+/* touch and rsync change its time too. */
+static void check_contents(struct probed_image *image)
+{
+    image->is_overwritten |= fingerprint(image->fd) != image->fingerprint;
+}
+
 static bool is_system_library(const char *name)
 {
     static const char *const globs[] = {"libc.so*", "libc-*.so", "ld-*.so*", "libc.musl*"};
@@ -73,6 +96,7 @@ static struct probed_image *adopt(struct images *images, struct probed_image fou
     char own_path[64];
     snprintf(own_path, sizeof(own_path), "/proc/self/fd/%d", found.fd);
     found.watch = inotify_add_watch(images->watcher, own_path, IN_MODIFY);
+    found.fingerprint = fingerprint(found.fd);
     found.path = xstrdup(path);
     found.name = xstrdup(soname && *soname ? soname : base_name(path));
     found.is_system = is_system_library(found.name);
@@ -128,7 +152,7 @@ int images__inspect(struct images *images, int fd, const char *path, struct prob
     struct stat now;
     if (file && file->image && !fstat(file->image->fd, &now) &&
         !has_same_contents(&file->image->status, &now))
-        file->image->is_overwritten = true;
+        check_contents(file->image);
 
     file = xmemdup(&(struct known_file){.status = status}, sizeof(*file));
     free(table__put(&images->files, status.st_dev, status.st_ino, file));
@@ -144,5 +168,5 @@ void images__read_changes(struct images *images)
     while (read(images->watcher, &event, sizeof(event)) == sizeof(event))
         vec_each (image, &images->all)
             if ((*image)->watch == event.wd && (event.mask & IN_MODIFY))
-                (*image)->is_overwritten = true;
+                check_contents(*image);
 }

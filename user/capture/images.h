@@ -13,6 +13,7 @@ struct probed_image {
     struct file_verdict verdict;
     uint64_t inode; /* see programs__identify_file */
     int watch;
+    uint64_t fingerprint;
     bool is_system; /* libc or the dynamic linker, which must never get an unfiltered link */
     bool is_overwritten;
     /* Made on demand; the second uses no kernel return probes. */

@@ -82,7 +82,8 @@ static struct watched_call find_slot(const struct search *search, const struct s
          at >= sizeof(uint64_t) && at <= stack->bytes.size;) {
         at -= sizeof(uint64_t);
         memcpy(&call.contents, stack->bytes.bytes + at, sizeof(call.contents));
-        if ((call.contents & ADDRESS_MASK) == caller->pc) {
+        /* Where the call pushed it, the first is the one, even if it has been replaced. */
+        if (RETURN_SLOT_BYTES || (call.contents & ADDRESS_MASK) == caller->pc) {
             call.slot = stack->registers.stack_pointer + at;
             break;
         }
@@ -126,7 +127,10 @@ static bool report(struct search *search, uint32_t probe, size_t caller_index, b
 
 static void unwind_thread(struct search *search, const struct thread_stack *stack)
 {
+    struct replaced_return replaced[GT_MAX_REPLACED_RETURNS];
     struct unwind_request request = {
+        .replaced = replaced,
+        .replaced_count = replaced_returns__from(replaced, stack->replaced),
         .registers = registers__from(&stack->registers),
         .memory = {stack->registers.stack_pointer, stack->bytes.bytes, stack->bytes.size, NULL,
                    NULL},
@@ -154,16 +158,16 @@ static void search_thread(struct search *search, const struct thread_stack *stac
     }
 }
 
-void in_progress__report(const struct thread_stacks *stacks, struct namer *namer,
-                         watched_calls *watched)
+void in_progress__report(struct thread_stacks *stacks, struct namer *namer, watched_calls *watched)
 {
     struct search search = {.namer = namer, .watched = watched};
     for (uint32_t probe = namer->registry->probe_count; probe > 0; probe--)
         name_table__put(&search.by_symbol, probe_registry__facts(namer->registry, probe)->symbol,
                         (void *)(uintptr_t)probe);
-    vec_each (stack, &stacks->stacks)
-        if (namer->registry->probe_count)
-            search_thread(&search, stack);
+    for (size_t i = 0; i < stacks->stacks.count && namer->registry->probe_count; i++) {
+        search_thread(&search, &stacks->stacks.items[i]);
+        stacks->missed += search.end == UNWIND_UNKNOWN_CODE;
+    }
     name_table__free(&search.by_symbol, NULL);
 }
 

@@ -17,9 +17,9 @@ struct watched_call {
 typedef VEC(struct watched_call) watched_calls;
 
 /* Sends the entries through the namer's sink. The stacks must be from before the probes went on,
- * or they would hold calls that the probes report too. */
-void in_progress__report(const struct thread_stacks *stacks, struct namer *namer,
-                         watched_calls *watched);
+ * or they would hold calls that the probes report too. A thread whose stack leads into unknown code
+ * counts as missed. */
+void in_progress__report(struct thread_stacks *stacks, struct namer *namer, watched_calls *watched);
 /* Tells the stream of those that have ended. */
 void in_progress__sweep(watched_calls *watched, struct namer *namer, struct programs *programs);
 /* Call before passing on an entry: ends the calls of its thread that cannot be shown to have been

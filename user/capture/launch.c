@@ -59,6 +59,12 @@ void launch__append_env(struct launch *launch, const char *name, const char *val
     free(list);
 }
 
+/* By the rights that this thread has now, which access(2) would not go by. */
+static bool may_execute(const char *path)
+{
+    return !faccessat(AT_FDCWD, path, X_OK, AT_EACCESS);
+}
+
 /* As a shell does: the first executable file, or failing that the first file. */
 static char *find_program(const char *name, const char *search_path)
 {
@@ -71,7 +77,7 @@ static char *find_program(const char *name, const char *search_path)
     for (const char *folder; !is_executable && (folder = strsep(&rest, ":"));) {
         char *path = xasprintf("%s/%s", *folder ? folder : ".", name);
         bool is_file = !stat(path, &status) && S_ISREG(status.st_mode);
-        is_executable = is_file && !access(path, X_OK);
+        is_executable = is_file && may_execute(path);
         if (is_executable || (is_file && !found)) {
             free(found);
             found = path;
@@ -87,16 +93,23 @@ int launch__prepare(struct launch *launch, char *const *command, const struct in
                     struct error *error)
 {
     *launch = (struct launch){.command = command, .channel = -1};
+    struct credentials own;
+    invoker__borrow(invoker, &own);
     launch->program = find_program(command[0], invoker__getenv(invoker, "PATH"));
+    struct stat status;
+    bool can_run = launch->program && may_execute(launch->program) &&
+                   !stat(launch->program, &status) && S_ISREG(status.st_mode);
+    invoker__restore(invoker, &own);
     if (!launch->program)
         return error__set(error, -ENOENT, "%s: command not found; %s", command[0],
-                          invoker->used_sudo && !strchr(command[0], '/')
+                          invoker->used_sudo && !invoker->sudo_environment.size &&
+                                  !strchr(command[0], '/')
                               ? "sudo may have changed PATH, so give its full path"
                               : "check its name and path");
-    struct stat status;
-    if (access(launch->program, X_OK) || stat(launch->program, &status) || !S_ISREG(status.st_mode))
-        return error__set(error, -EACCES, "cannot run %s: it is not an executable file; see chmod",
-                          launch->program);
+    if (!can_run)
+        return error__set(error, -EACCES,
+                          "cannot run %s: it is not a file that you may execute; see chmod%s",
+                          launch->program, invoker->used_sudo ? ", or add --keep-root" : "");
     vec_each (entry, &invoker->environment)
         vec_push(&launch->environment, xstrdup(*entry));
     if (invoker->name) {
@@ -168,6 +181,10 @@ int launch__wait(pid_t pid)
     while (waitpid(pid, &status, 0) < 0)
         if (errno != EINTR)
             return 1;
+    /* A shell would have said so, but sees only an exit status. */
+    if (WIFSIGNALED(status) && WTERMSIG(status) != SIGINT && WTERMSIG(status) != SIGPIPE)
+        diag("the command, pid %d, was killed by signal %d (%s)", pid, WTERMSIG(status),
+             strsignal(WTERMSIG(status)));
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 

@@ -190,23 +190,28 @@ void namer__send_stack(struct namer *namer, const struct gt_header *entry, uint6
     namer->sink.take(namer->sink.context, (const void *)namer->record.bytes);
 }
 
+size_t replaced_returns__from(struct replaced_return *replaced,
+                              const struct gt_replaced_return *captured)
+{
+    size_t count = 0;
+    /* Of a chain of tail calls, only the outermost is sure to know the true return address. */
+    for (size_t i = 0; i < GT_MAX_REPLACED_RETURNS && captured[i].stack_pointer; i++) {
+        count -= i && captured[i - 1].stack_pointer == captured[i].stack_pointer;
+        replaced[count++] =
+            (struct replaced_return){captured[i].stack_pointer, captured[i].return_address};
+    }
+    return count;
+}
+
 static void take_stack(struct namer *namer, const struct gt_raw_stack *stack)
 {
     struct replaced_return replaced[GT_MAX_REPLACED_RETURNS];
-    size_t replaced_count = 0;
-    /* Of a chain of tail calls, only the outermost knows the true return address. */
-    for (const struct gt_replaced_return *each = stack->replaced;
-         each < stack->replaced + GT_MAX_REPLACED_RETURNS && each->stack_pointer; each++) {
-        replaced_count -= replaced_count && each[-1].stack_pointer == each->stack_pointer;
-        replaced[replaced_count++] =
-            (struct replaced_return){each->stack_pointer, each->return_address};
-    }
     struct unwind_request request = {
         .registers = registers__from(&stack->registers),
         .memory = {stack->registers.stack_pointer, stack + 1, stack->stack_bytes, NULL, NULL},
         .is_at_entry = !(stack->header.flags & GT_STACK_INLINE),
         .replaced = replaced,
-        .replaced_count = replaced_count,
+        .replaced_count = replaced_returns__from(replaced, stack->replaced),
     };
     struct stack_frame frames[MAX_STACK_FRAMES];
     size_t count;
@@ -319,6 +324,16 @@ void namer__take(struct namer *namer, const struct gt_header *record)
         break;
     }
     namer->sink.take(namer->sink.context, record);
+}
+
+void namer__tidy(struct namer *namer)
+{
+    struct table in_use = {0};
+    table_each (slot, &namer->processes)
+        vec_each (code, &((struct named_process *)slot->value)->space.code)
+            table__put(&in_use, (uintptr_t)code->image, 0, code->image);
+    spaces__collect(namer->spaces, &in_use);
+    table__free(&in_use, NULL);
 }
 
 void namer__free(struct namer *namer)

@@ -21,6 +21,8 @@ struct namer {
 
 /* Passes the record on, after any names that it needs. A raw stack goes on as addresses. */
 void namer__take(struct namer *namer, const struct gt_header *record);
+/* Lets go of the files that no process has any more: an open one keeps its disk space. */
+void namer__tidy(struct namer *namer);
 void namer__free(struct namer *namer);
 
 /* Fills in the request's address space and unwinds. The space is valid until the next call. */
@@ -31,3 +33,6 @@ enum unwind_end namer__unwind(struct namer *namer, pid_t pid, uint64_t time_ns,
 void namer__send_stack(struct namer *namer, const struct gt_header *entry, uint64_t sequence,
                        const struct stack_frame *callers, size_t count, enum unwind_end end);
 struct registers registers__from(const struct gt_registers *captured);
+/* Both arrays have GT_MAX_REPLACED_RETURNS places. Returns how many it filled. */
+size_t replaced_returns__from(struct replaced_return *replaced,
+                              const struct gt_replaced_return *captured);

@@ -11,9 +11,11 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/fsuid.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "capture/procfs.h"
 
 struct capabilities {
     struct __user_cap_header_struct header;
@@ -71,6 +73,33 @@ static void collect_environment(struct invoker *invoker, char **argv)
             vec_push(&invoker->environment, at);
 }
 
+/* sudo drops CUDA_VISIBLE_DEVICES and the like to protect what it runs as root. The command runs as
+ * the user, and without them would take someone else's GPU. */
+static void recover_environment(struct invoker *invoker)
+{
+    struct buffer name = {0};
+    struct stat program;
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/%d/exe", getppid());
+    if (!strncmp(procfs__read(&name, getppid(), "comm"), "sudo", strlen("sudo")) &&
+        !stat(path, &program) && (program.st_mode & S_ISUID))
+        procfs__read(&invoker->sudo_environment, getppid(), "environ");
+    buffer__free(&name);
+
+    const char *typed = getenv("SUDO_COMMAND");
+    char *entries = buffer__string(&invoker->sudo_environment);
+    for (size_t at = 0; at < invoker->sudo_environment.size; at += strlen(entries + at) + 1) {
+        char *theirs = entries + at, **ours = NULL;
+        size_t length = strcspn(theirs, "=") + 1;
+        vec_each (entry, &invoker->environment)
+            ours = strncmp(*entry, theirs, length) ? ours : entry;
+        if (!ours && theirs[length - 1])
+            vec_push(&invoker->environment, theirs);
+        else if (ours && !strncmp(theirs, "PATH=", length) && !(typed && strstr(typed, " PATH=")))
+            *ours = theirs;
+    }
+}
+
 static bool parse_id(const char *text, unsigned *id)
 {
     char *end;
@@ -86,6 +115,8 @@ static int identify_sudo_user(struct invoker *invoker, const char *uid, struct e
         return error__set(error, -EINVAL,
                           "SUDO_UID or SUDO_GID is not a number; unset them, or use --keep-root");
     invoker->used_sudo = invoker->uid != 0;
+    if (invoker->used_sudo)
+        recover_environment(invoker);
     /* A static binary cannot safely load another glibc's name service modules. */
     static const char *const databases[] = {"passwd", "group", "initgroups"};
     for (size_t i = 0; !getauxval(AT_BASE) && i < ARRAY_SIZE(databases); i++)
@@ -120,6 +151,7 @@ int invoker__identify(struct invoker *invoker, char **argv, bool keep_root, stru
 
 void invoker__free(struct invoker *invoker)
 {
+    buffer__free(&invoker->sudo_environment);
     free(invoker->name);
     free(invoker->home);
     vec_free(&invoker->groups);
@@ -135,34 +167,26 @@ const char *invoker__getenv(const struct invoker *invoker, const char *name)
     return NULL;
 }
 
-/* The raw system call changes only this thread; glibc's would change them all. */
-static int set_thread_groups(size_t count, const gid_t *groups)
+bool invoker__borrow(const struct invoker *invoker, struct credentials *own)
 {
-    return (int)syscall(SYS_setgroups, count, groups);
+    const struct credentials user = {invoker->uid, invoker->gid, invoker->groups};
+    return !invoker->used_sudo || credentials__borrow(&user, own);
+}
+
+void invoker__restore(const struct invoker *invoker, struct credentials *own)
+{
+    if (invoker->used_sudo)
+        credentials__restore(own);
 }
 
 static int as_invoker(const struct invoker *invoker, int (*act)(const char *path, int flags),
                       const char *path, int flags)
 {
-    gid_t *own_groups = NULL;
-    int own_count = 0;
-    if (invoker->used_sudo) {
-        own_groups = xcalloc(NGROUPS_MAX, sizeof(gid_t));
-        own_count = getgroups(NGROUPS_MAX, own_groups);
-        set_thread_groups(invoker->groups.count, invoker->groups.items);
-        setfsgid(invoker->gid);
-        setfsuid(invoker->uid);
-    }
-    /* setfsuid reports no failure, except by what the next call returns. */
-    bool switched = !invoker->used_sudo || (uid_t)setfsuid(invoker->uid) == invoker->uid;
+    struct credentials own;
+    bool switched = invoker__borrow(invoker, &own);
     int fd = switched ? act(path, flags) : -1;
     int result = fd >= 0 ? fd : switched ? -errno : -EPERM;
-    if (invoker->used_sudo) {
-        setfsuid(geteuid());
-        setfsgid(getegid());
-        set_thread_groups(own_count > 0 ? (size_t)own_count : 0, own_groups);
-    }
-    free(own_groups);
+    invoker__restore(invoker, &own);
     return result;
 }
 

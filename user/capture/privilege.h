@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "base/buffer.h"
+#include "base/credentials.h"
 #include "base/error.h"
 
 struct invoker {
@@ -13,8 +15,9 @@ struct invoker {
     uid_t uid;
     gid_t gid;
     char *name, *home; /* NULL unless used_sudo and the user is known */
-    VEC(gid_t) groups;
-    VEC(char *) environment; /* all that the caller passed, even what glibc then stripped */
+    group_list groups;
+    VEC(char *) environment; /* all that the caller passed, even what sudo or glibc stripped */
+    struct buffer sudo_environment;
 };
 
 /* Call once, first. Without root it also drops the capabilities that tracing does not need. */
@@ -22,6 +25,9 @@ int invoker__identify(struct invoker *invoker, char **argv, bool keep_root, stru
 void invoker__free(struct invoker *invoker);
 /* NULL if it is not set. */
 const char *invoker__getenv(const struct invoker *invoker, const char *name);
+/* Between these two, this thread has the invoker's rights to files. False if it could not. */
+bool invoker__borrow(const struct invoker *invoker, struct credentials *own);
+void invoker__restore(const struct invoker *invoker, struct credentials *own);
 /* Like open(2), with the invoker's rights; returns a negative errno on failure. */
 int invoker__open(const struct invoker *invoker, const char *path, int flags);
 int invoker__unlink(const struct invoker *invoker, const char *path);

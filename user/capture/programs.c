@@ -191,6 +191,7 @@ struct gt_losses programs__losses(const struct programs *programs)
     for (size_t cpu = 0; cpu < cpus; cpu++) {
         total.calls += per_cpu[cpu].calls;
         total.no_memory += per_cpu[cpu].no_memory;
+        total.frames += per_cpu[cpu].frames;
         total.samples += per_cpu[cpu].samples;
         total.exits += per_cpu[cpu].exits;
         total.unspilled += per_cpu[cpu].unspilled;

@@ -17,6 +17,13 @@ struct session {
     struct library_choice choice;
     struct selection_rules rules;
     unsigned relinks; /* how often the filter has changed */
+    atomic_bool is_halted;
     struct spaces spaces;
     struct probe_costs costs;
 };
+
+/* For the sake of one process that has links of its own. */
+static inline bool session__may_unfilter(const struct session *session)
+{
+    return session->invoker->is_root && !session->settings->no_children;
+}

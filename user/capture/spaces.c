@@ -87,6 +87,7 @@ static void add(struct spaces *spaces, pid_t pid, struct snapshot snapshot)
     }
     if (history->count && covers(&snapshot.space, &history->snapshots[history->count - 1].space))
         address_space__free(&history->snapshots[--history->count].space);
+    spaces->has_dropped |= history->count == SNAPSHOTS_KEPT;
     if (history->count == SNAPSHOTS_KEPT)
         drop_oldest(history);
     history->snapshots[history->count++] = snapshot;
@@ -104,6 +105,7 @@ void spaces__snapshot(struct spaces *spaces, pid_t pid)
 {
     pthread_mutex_lock(&spaces->lock);
     struct snapshot snapshot = {.time_ns = clock_ns(CLOCK_MONOTONIC)};
+    spaces->has_run_out |= !has_room(spaces);
     if (has_room(spaces) && !address_space__refresh(&snapshot.space, &spaces->images, pid))
         add(spaces, pid, snapshot);
     pthread_mutex_unlock(&spaces->lock);
@@ -153,9 +155,37 @@ void spaces__forget(struct spaces *spaces, pid_t pid, uint64_t time_ns)
 {
     pthread_mutex_lock(&spaces->lock);
     struct history *history = table__get(&spaces->by_pid, (uint64_t)pid, 0);
+    spaces->has_dropped |= history != NULL;
     while (history && history->count && history->snapshots[0].time_ns < time_ns)
         drop_oldest(history);
     if (history && !history->count)
         free(table__remove(&spaces->by_pid, (uint64_t)pid, 0));
+    pthread_mutex_unlock(&spaces->lock);
+}
+
+static void mark_images(struct table *in_use, const struct history *history)
+{
+    for (size_t i = 0; i < history->count; i++)
+        vec_each (code, &history->snapshots[i].space.code)
+            table__put(in_use, (uintptr_t)code->image, 0, code->image);
+}
+
+void spaces__collect(struct spaces *spaces, struct table *in_use)
+{
+    pthread_mutex_lock(&spaces->lock);
+    if (spaces->has_dropped) {
+        table_each (slot, &spaces->by_pid)
+            mark_images(in_use, slot->value);
+        struct table kept = {0};
+        table_each (slot, &spaces->images.by_inode) {
+            if (table__get(in_use, (uintptr_t)slot->value, 0))
+                table__put(&kept, slot->a, slot->b, slot->value);
+            else
+                image__close(slot->value);
+        }
+        table__free(&spaces->images.by_inode, NULL);
+        spaces->images.by_inode = kept;
+    }
+    spaces->has_dropped = false;
     pthread_mutex_unlock(&spaces->lock);
 }

@@ -67,15 +67,53 @@ static void forget(struct targets *targets, pid_t pid)
     free_target(table__remove(&targets->by_pid, (uint64_t)pid, 0));
 }
 
-void targets__sweep(struct targets *targets)
+/* BPF reports the end only of a process that made a call. */
+static void report_end(struct session *session, const struct target *target)
 {
-    pid_list ended = {0};
+    if (!target->has_libraries || !capture_settings__trace_everyone(session->settings) ||
+        programs__process_end(session->programs, target->pid))
+        return;
+    struct gt_task task = {.header = {sizeof(task), GT_RECORD_TASK,
+                                      .time_ns = clock_ns(CLOCK_MONOTONIC),
+                                      .pid = (uint32_t)target->pid},
+                           .event = GT_TASK_PROCESS_EXIT};
+    struct buffer record = {0};
+    buffer__add(&record, &task, sizeof(task));
+    programs__spill(session->programs, &record);
+}
+
+static void follow_new_leader(struct targets *targets, struct target *target, uint32_t changes,
+                              uint64_t since_ns)
+{
+    if (session__may_unfilter(targets->session) || !procfs__main_thread_ended(target->pid)) {
+        targets__scan(targets, target->pid, since_ns, NULL);
+        return;
+    }
+    target->leader_changes = changes;
+    outbox__note(&targets->session->outbox, "detached", target->pid,
+                 "the main thread of pid %d has ended, so its calls may be missed from now on; "
+                 "sudo, without --no-children, follows it",
+                 target->pid);
+}
+
+void targets__sweep(struct targets *targets, uint64_t previous_ns)
+{
+    pid_list pids = {0};
     table_each (slot, &targets->by_pid)
-        if (has_ended(slot->value))
-            vec_push(&ended, (pid_t)slot->a);
-    vec_each (pid, &ended)
-        forget(targets, *pid);
-    vec_free(&ended);
+        vec_push(&pids, (pid_t)slot->a);
+    vec_each (pid, &pids) {
+        struct target *target = targets__find(targets, *pid);
+        struct gt_process process;
+        if (has_ended(target)) {
+            report_end(targets->session, target);
+            forget(targets, *pid);
+        } else if (target->has_own_links &&
+                   programs__get_process(targets->session->programs, *pid, &process) &&
+                   process.leader_changes != target->leader_changes) {
+            follow_new_leader(targets, target, process.leader_changes, previous_ns);
+        }
+    }
+    vec_free(&pids);
     links__close_detached(&targets->closing);
 }
 
@@ -155,6 +193,12 @@ static int probe_file(struct targets *targets, struct target *target, int fd, co
 int targets__prepare_file(struct targets *targets, pid_t pid, const char *path, struct error *error)
 {
     int fd = library_file__open(path, error);
+    if (fd == -EACCES) {
+        struct credentials own;
+        invoker__borrow(targets->session->invoker, &own);
+        fd = library_file__open(path, error);
+        invoker__restore(targets->session->invoker, &own);
+    }
     if (fd < 0)
         return fd;
     struct attachment *attachment;

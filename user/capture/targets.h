@@ -39,5 +39,5 @@ int targets__prepare_file(struct targets *targets, pid_t pid, const char *path,
                           struct error *error);
 struct target *targets__find(const struct targets *targets, pid_t pid);
 bool target__has_mapping_at(const struct target *target, uint64_t start);
-/* Forgets the processes that have ended. */
-void targets__sweep(struct targets *targets);
+/* Forgets the processes that have ended, and attaches anew where a main thread has. */
+void targets__sweep(struct targets *targets, uint64_t previous_ns);

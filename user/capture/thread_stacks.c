@@ -123,6 +123,8 @@ static void add_other_registers(struct thread_stacks *stacks, struct programs *p
     for (size_t i = 0; i < all.size / sizeof(*threads); i++) {
         vec_each (stack, &stacks->stacks) {
             const struct gt_registers *found = &threads[i].registers;
+            if ((uint32_t)stack->tid == threads[i].tid)
+                memcpy(stack->replaced, threads[i].replaced, sizeof(stack->replaced));
             if ((uint32_t)stack->tid == threads[i].tid && !stack->has_all_registers &&
                 stack->registers.pc == found->pc &&
                 stack->registers.stack_pointer == found->stack_pointer) {

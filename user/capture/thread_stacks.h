@@ -8,7 +8,8 @@ struct thread_stack {
     pid_t pid, tid;
     struct gt_registers registers;
     bool has_all_registers; /* else only the pc and the stack pointer */
-    struct buffer bytes;    /* from the stack pointer up */
+    struct gt_replaced_return replaced[GT_MAX_REPLACED_RETURNS];
+    struct buffer bytes; /* from the stack pointer up */
 };
 
 struct thread_stacks {

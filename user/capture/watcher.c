@@ -41,7 +41,7 @@ static bool is_traced(const struct watcher *watcher, pid_t pid)
     return programs__get_process(watcher->session->programs, pid, &process);
 }
 
-static bool maps_named_library(const struct watcher *watcher, pid_t pid)
+bool watcher__finds_library_in(const struct watcher *watcher, pid_t pid)
 {
     mapping_list mappings = {0};
     mappings__read(&mappings, pid);
@@ -60,7 +60,8 @@ void watcher__scan_all(struct watcher *watcher, uint64_t since_ns)
     else
         programs__list_processes(watcher->session->programs, &pids);
     vec_each (pid, &pids)
-        if (!traces_everyone(watcher) || (*pid != getpid() && maps_named_library(watcher, *pid)))
+        if (!traces_everyone(watcher) ||
+            (*pid != getpid() && watcher__finds_library_in(watcher, *pid)))
             targets__scan(&watcher->targets, *pid, since_ns, NULL);
     vec_free(&pids);
 }
@@ -225,13 +226,23 @@ static void sweep(struct watcher *watcher, uint64_t now_ns)
         watcher__scan_all(watcher, watcher->polled_ns);
         watcher->polled_ns = now_ns;
     }
-    targets__sweep(&watcher->targets);
+    targets__sweep(&watcher->targets, watcher->swept_ns);
+    watcher->swept_ns = now_ns;
     windows__expire(&watcher->targets.windows, now_ns);
-    frames__sweep(watcher->session->programs, &watcher->left_frames);
+    if (!watcher->session->is_halted)
+        frames__sweep(watcher->session->programs, &watcher->left_frames);
     if (!watcher->is_finished && is_over(watcher)) {
         watcher->is_finished = true;
         eventfd_write(watcher->finished_fd, 1);
     }
+}
+
+/* The reader may be blocked on an output for long, and the program should not pay meanwhile. */
+static void let_go(struct watcher *watcher)
+{
+    hold__close(&watcher->hold);
+    attachments__unlink_all(&watcher->targets.attachments, &watcher->targets.closing);
+    links__close_detached(&watcher->targets.closing);
 }
 
 static void *watch(void *context)
@@ -255,6 +266,10 @@ static void *watch(void *context)
     int period_ms = watcher->map_events || traces_everyone(watcher) ? SWEEP_MS : POLL_MS;
     for (uint64_t swept_ns = 0; !sources[STOP].revents;) {
         poll(sources, SOURCES, sources[FIRST].fd < 0 && watcher->command ? POLL_MS : period_ms);
+        if (watcher->session->is_halted) {
+            let_go(watcher);
+            break;
+        }
         if (sources[CHANGES].revents) {
             images__read_changes(&watcher->targets.images);
             attachments__drop_overwritten(&watcher->targets.attachments);
@@ -312,7 +327,8 @@ void watcher__stop(struct watcher *watcher)
 {
     bool was_running = watcher->is_running;
     watcher__suspend(watcher);
-    if (was_running)
+    /* Once returns are not recorded, a call that returned would pass for one that was left. */
+    if (was_running && !watcher->session->is_halted)
         frames__sweep(watcher->session->programs, &watcher->left_frames);
     hold__close(&watcher->hold);
     windows__expire(&watcher->targets.windows, UINT64_MAX);

@@ -14,7 +14,7 @@ struct watcher {
     struct map_events *map_events; /* NULL: poll instead */
     struct hold hold;
     struct table left_frames;
-    uint64_t polled_ns;
+    uint64_t polled_ns, swept_ns;
     uint64_t held_ns; /* how long processes have waited for their probes */
 
     pid_t command;   /* the launched one, or 0 */
@@ -31,6 +31,8 @@ struct watcher {
 
 /* From here on no mapping or fork goes unnoticed. */
 void watcher__init(struct watcher *watcher, struct session *session);
+/* By the names of the files that the process has mapped. */
+bool watcher__finds_library_in(const struct watcher *watcher, pid_t pid);
 /* Scans each process that maps a named library, or each traced one. */
 void watcher__scan_all(struct watcher *watcher, uint64_t since_ns);
 /* Until watcher__suspend or watcher__stop, only the thread may touch the targets. */

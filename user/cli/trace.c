@@ -1,14 +1,18 @@
 /* The live commands: -p, a launched command, and --uprobe-lib alone. */
 #include <errno.h>
-#include <sys/wait.h>
+#include <poll.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include "base/diag.h"
 #include "base/units.h"
 #include "capture/capture.h"
 #include "cli/control.h"
+#include "cli/witness.h"
 
 #define ROUND_MS 50
+#define ALARM_MARGIN_NS (200 * NS_PER_MS)
 /* After a signal, how long a command's own clean-up is still traced. */
 #define COMMAND_GRACE_NS (400 * NS_PER_MS)
 /* Launchers send one signal both to a process and to its group. */
@@ -21,9 +25,13 @@ static _Atomic uint64_t interrupted_ns;
 static void pass_on(int number, siginfo_t *origin, void *context)
 {
     (void)context;
-    /* The terminal has told the whole group already. */
-    if (running_command && origin->si_code != SI_KERNEL && origin->si_pid != running_command)
+    int saved_errno = errno;
+    /* The terminal signals the whole group, as does a shell's kill %1. */
+    bool is_for_all = running_command && (origin->si_code == SI_KERNEL || witness__saw(number)) &&
+                      getpgid(running_command) == getpgrp();
+    if (running_command && !is_for_all && origin->si_pid != running_command)
         kill(running_command, number);
+    errno = saved_errno;
 }
 
 static void interrupt(int number, siginfo_t *origin, void *context)
@@ -38,6 +46,16 @@ static void interrupt(int number, siginfo_t *origin, void *context)
     if (live_capture && !running_command)
         capture__halt(live_capture);
     errno = saved_errno;
+}
+
+static void start_witness(void)
+{
+    static const int passed_on[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < ARRAY_SIZE(passed_on); i++)
+        sigaddset(&signals, passed_on[i]);
+    witness__start(&signals);
 }
 
 static void handle_signals(const struct inherited_state *inherited, bool has_command)
@@ -56,9 +74,28 @@ static void handle_signals(const struct inherited_state *inherited, bool has_com
     }
 }
 
+static void expire(int number)
+{
+    (void)number;
+    if (live_capture)
+        capture__halt(live_capture);
+}
+
+/* In case an output is blocked when the time is over. */
+static void set_alarm(uint64_t duration_ns)
+{
+    duration_ns += ALARM_MARGIN_NS;
+    struct itimerval timer = {
+        .it_value = {(time_t)(duration_ns / NS_PER_S), (long)(duration_ns % NS_PER_S / 1000)}};
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = expire, .sa_flags = SA_RESTART}, NULL);
+    setitimer(ITIMER_REAL, &timer, NULL);
+}
+
 static void follow(struct control *control, uint64_t duration_ns)
 {
     uint64_t deadline_ns = duration_ns ? clock_ns(CLOCK_MONOTONIC) + duration_ns : UINT64_MAX;
+    if (duration_ns)
+        set_alarm(duration_ns);
     for (;;) {
         uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
         if (now_ns >= deadline_ns ||
@@ -75,9 +112,11 @@ static void follow(struct control *control, uint64_t duration_ns)
 /* A command's own status comes first, but a trace that failed is never a success. */
 static int await_command(pid_t pid, int own_status)
 {
-    siginfo_t ended = {0};
-    if (!waitid(P_PID, (id_t)pid, &ended, WEXITED | WNOHANG | WNOWAIT) && !ended.si_pid)
+    /* Its end is traced a moment before it can be waited for. */
+    struct pollfd ended = {(int)syscall(SYS_pidfd_open, pid, 0), POLLIN, 0};
+    if (poll(&ended, 1, 500) == 0)
         diag("tracing has stopped; waiting for the command, pid %d, to end", pid);
+    close(ended.fd);
     int status = launch__wait(pid);
     running_command = 0;
     return status ? status : own_status;
@@ -130,6 +169,8 @@ int command__trace(const struct invocation *invocation)
         command__fail(&error);
         return result == -ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
     }
+    if (command)
+        start_witness();
     struct pipeline pipeline;
     int status = pipeline__open(&pipeline, invocation, &error)
                      ? command__fail(&error)
@@ -138,6 +179,7 @@ int command__trace(const struct invocation *invocation)
         status = command__fail(&error);
     if (running_command)
         status = await_command(running_command, status);
+    witness__stop();
     launch__free(&launch);
     return status;
 }

@@ -10,6 +10,8 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "base/credentials.h"
+
 #include "symbols/regular_file.h"
 
 enum selection {
@@ -174,7 +176,7 @@ static int explain(const struct mapping *mapping, pid_t pid, int code, struct er
                       mapping->path, pid, strerror(-code));
 }
 
-int mapping__open(const struct mapping *mapping, pid_t pid, struct error *error)
+static int open_any_way(const struct mapping *mapping, pid_t pid, struct error *error)
 {
     struct proc_folder folder = live_folder(pid);
     enum {
@@ -200,4 +202,17 @@ int mapping__open(const struct mapping *mapping, pid_t pid, struct error *error)
         free(paths[way]);
     }
     return fd >= 0 ? fd : explain(mapping, pid, cause, error);
+}
+
+int mapping__open(const struct mapping *mapping, pid_t pid, struct error *error)
+{
+    int fd = open_any_way(mapping, pid, error);
+    struct credentials owner = {0}, own;
+    if (fd == -EACCES && !geteuid() && credentials__of_process(&owner, pid)) {
+        if (credentials__borrow(&owner, &own))
+            fd = open_any_way(mapping, pid, error);
+        credentials__restore(&own);
+    }
+    vec_free(&owner.groups);
+    return fd;
 }
