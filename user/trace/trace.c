@@ -8,9 +8,9 @@
 #include "trace/counters.h"
 #include "trace/nesting.h"
 #include "trace/symbols.h"
+#include "trace/tasks.h"
 
 #define MAX_PROCESSES (1U << 17)
-#define MAX_COMMAND_BYTES 1024
 
 struct trace {
     struct audience *audience;
@@ -141,58 +141,6 @@ static void tell_loss(struct trace *trace, const struct gt_header *record, uint6
     trace->lost_calls += calls;
     trace->audience->totals.lost_calls += calls;
     audience__tell(trace->audience, loss, &loss);
-}
-
-static void take_process(struct trace *trace, const struct gt_header *record)
-{
-    struct process *process = nesting__process(&trace->nesting, record->pid);
-    process->rank = (long)record__number(record, TAG_RANK, (uint64_t)-1);
-    free(process->command);
-    process->command = xstrndup(record__text(record, TAG_COMMAND), MAX_COMMAND_BYTES);
-}
-
-/* The loader's word on a process can overtake BPF's, so what is already known of it stays. */
-static void inherit(struct process *process, long rank, const char *command)
-{
-    if (process->command)
-        return;
-    process->rank = rank;
-    process->command = command ? xstrdup(command) : NULL;
-}
-
-static void take_exec(struct trace *trace, uint32_t pid)
-{
-    struct process *old = nesting__process(&trace->nesting, pid);
-    long rank = old->rank;
-    char *command = old->command ? xstrdup(old->command) : NULL;
-    nesting__end_process(&trace->nesting, pid, CALL_UNWOUND, trace->now_ns);
-    inherit(nesting__process(&trace->nesting, pid), rank, command);
-    nesting__process(&trace->nesting, pid)->is_seen_from_start = true;
-    free(command);
-}
-
-static void take_task(struct trace *trace, const struct gt_task *task)
-{
-    struct nesting *nesting = &trace->nesting;
-    uint32_t pid = task->header.pid;
-    /* A first call means that any open calls were an earlier thread's, unless they are from before
-     * the attach. */
-    const struct call *open = nesting__innermost(nesting, pid, task->header.tid);
-    if (task->event == GT_TASK_THREAD_EXIT ||
-        (task->event == GT_TASK_FIRST_CALL && !(open && open->began_earlier)))
-        nesting__end_thread(nesting, pid, task->header.tid);
-    if (task->event == GT_TASK_FIRST_CALL)
-        memcpy(nesting__process(nesting, pid)->name, task->name, sizeof(task->name));
-    if (task->event == GT_TASK_FORK) {
-        const struct process *parent = table__get(&nesting->processes, task->parent, 0);
-        if (parent)
-            inherit(nesting__process(nesting, pid), parent->rank, parent->command);
-        nesting__fork(nesting, task->parent, &task->header);
-    }
-    if (task->event == GT_TASK_EXEC)
-        take_exec(trace, pid);
-    if (task->event == GT_TASK_PROCESS_EXIT)
-        nesting__end_process(nesting, pid, CALL_IN_FLIGHT, trace->now_ns);
 }
 
 static void take_sample(struct trace *trace, const struct gt_sample *record)
@@ -376,7 +324,7 @@ int trace__take(struct trace *trace, const struct gt_header *record, struct erro
         nesting__lose_calls(&trace->nesting, record->pid, record->tid);
         break;
     case GT_RECORD_TASK:
-        take_task(trace, (const void *)record);
+        tasks__take(&trace->nesting, (const void *)record, trace->now_ns);
         break;
     case RECORD_START:
         return take_start(trace, record, error);
@@ -404,7 +352,7 @@ int trace__take(struct trace *trace, const struct gt_header *record, struct erro
         take_part_edge(trace, record);
         break;
     case RECORD_PROCESS:
-        take_process(trace, record);
+        tasks__describe(&trace->nesting, record);
         break;
     case RECORD_SYMBOL:
         process__add_symbol(nesting__process(&trace->nesting, record->pid), record);
