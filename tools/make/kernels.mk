@@ -12,7 +12,7 @@ RUN_GUESTS = tools/kernels/run.py --build $(BUILD) $(GUEST_OPTIONS) $(GUESTS)
 verbatim = '$(subst ','\'',$(value $1))'
 unexport COMMAND PYTEST_ARGS
 
-.PHONY: test-kernels run-kernels ci-kernels guests $(ARCHITECTURES:%=guest-fixtures-%)
+.PHONY: test-kernels run-kernels ci-guests ci-kernels guests $(ARCHITECTURES:%=guest-fixtures-%)
 
 test-kernels: guests
 	$(RUN_GUESTS) --pytest-args=$(call verbatim,PYTEST_ARGS)
@@ -20,6 +20,9 @@ test-kernels: guests
 run-kernels: guests
 	$(if $(value COMMAND),,$(error Say what to run: make run-kernels COMMAND='uname -a'))
 	$(RUN_GUESTS) --command=$(call verbatim,COMMAND)
+
+ci-guests:
+	@$(MAKE) -s guests GUESTS='$(CI_GUESTS)'
 
 ci-kernels:
 	@$(PACKAGES) install build demo kernels

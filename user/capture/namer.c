@@ -164,8 +164,10 @@ enum unwind_end namer__unwind(struct namer *namer, pid_t pid, uint64_t time_ns,
     struct named_process *process = process_for(namer, pid);
     request->space = &process->space;
     enum unwind_end end = unwind(request, frames, MAX_STACK_FRAMES, count);
-    if (end == UNWIND_UNKNOWN_CODE &&
-        find_space(namer, process, time_ns, frames[*count - 1].pc, true))
+    /* The first snapshot found may be from before all of the libraries were loaded. */
+    for (int tries = 0; tries < 3 && end == UNWIND_UNKNOWN_CODE &&
+                        find_space(namer, process, time_ns, frames[*count - 1].pc, true);
+         tries++)
         end = unwind(request, frames, MAX_STACK_FRAMES, count);
     return end;
 }

@@ -83,10 +83,10 @@ static void handle_mapping(struct watcher *watcher, const struct map_event *even
 {
     struct targets *targets = &watcher->targets;
     bool is_likely = library_choice__suggests(&watcher->session->choice, event->path);
-    if (traces_everyone(watcher) && !is_likely)
-        return;
     /* Before the scan, which forgets a process that has ended. */
     const struct target *target = targets__find(targets, event->pid);
+    if (traces_everyone(watcher) && !is_likely && !target)
+        return;
     bool was_covered =
         attachments__cover(&targets->attachments, event->path, event->pid, event->time_ns) ||
         (!(target && target->has_own_links) &&
