@@ -45,9 +45,7 @@ static __always_inline void send_stack_of(struct pt_regs *regs, const struct ent
         record->replaced[i].return_address = frame->return_address;
     }
     record->stack_bytes = copy_stack(record + 1, regs->sp, capacity);
-    /* These are large, and would jump over the threshold that ring_put wakes the reader at. */
-    bpf_ringbuf_submit(record, ring_fill() > gputrace_config.wake_bytes ? BPF_RB_FORCE_WAKEUP
-                                                                        : BPF_RB_NO_WAKEUP);
+    bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
 }
 
 /* Stacks give way to calls: past half of the ring, a call goes without. */

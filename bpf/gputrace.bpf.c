@@ -65,7 +65,7 @@ static __always_inline void forget_frame(struct thread *thread, const struct gt_
 }
 
 /* Stamps the record in the scratch space and sends it. */
-static __always_inline bool send_draft(struct thread *thread, struct scratch *scratch)
+static __always_inline bool send_draft(struct thread *thread, struct scratch *scratch, __u64 fill)
 {
     __u64 size = scratch->size;
     OPAQUE(size);
@@ -74,7 +74,7 @@ static __always_inline bool send_draft(struct thread *thread, struct scratch *sc
     scratch->header.size = size;
     scratch->header.pid = thread->pid;
     scratch->header.tid = thread->tid;
-    return ring_put(scratch->bytes, size);
+    return ring_put(scratch->bytes, size, fill);
 }
 
 static __always_inline void draft_entry(struct pt_regs *regs, const struct entering *call,
@@ -101,7 +101,9 @@ static __always_inline void draft_entry(struct pt_regs *regs, const struct enter
     __u32 words_at = sizeof(struct gt_entry) + counter_bytes();
     __u64 word_bytes = reading->plan->word_count * sizeof(__u64);
     OPAQUE(word_bytes);
-    if (word_bytes <= sizeof(scratch->words))
+    if (word_bytes <= GT_ARGUMENT_REGISTERS * sizeof(__u64))
+        copy_argument_registers(regs, (__u64 *)(scratch->bytes + words_at));
+    else if (word_bytes <= sizeof(scratch->words))
         bpf_probe_read_kernel(scratch->bytes + words_at, word_bytes, scratch->words);
     scratch->size = words_at + word_bytes;
     bpf_loop(reading->plan->entry_read_count, run_entry_read, reading, 0);
@@ -139,7 +141,8 @@ int gputrace_enter(struct pt_regs *regs)
         return 0;
     }
     bool has_exit = false, is_sent = false;
-    if (ring_admits_entry(thread)) {
+    __u64 fill = ring_fill();
+    if (ring_admits_entry(thread, fill)) {
         reading = (struct reading){scratch, plan};
         draft_entry(regs, &call, &reading, GT_COOKIE_PROBE(cookie));
         if (gputrace_config.takes_stacks)
@@ -150,7 +153,7 @@ int gputrace_enter(struct pt_regs *regs)
         scratch->header.time_ns = bpf_ktime_get_ns();
         scratch->header.counter_epoch =
             counters_snapshot(task, thread, (__u64 *)(&scratch->entry + 1));
-        is_sent = send_draft(thread, scratch);
+        is_sent = send_draft(thread, scratch, fill);
     }
     if (!is_sent) {
         forget_frame(thread, plan, &call, has_exit);
@@ -197,7 +200,7 @@ static __always_inline void send_exit(struct pt_regs *regs, struct task_struct *
         return;
     struct reading reading = {scratch, plan};
     bpf_loop(plan->exit_read_count, run_exit_read, &reading, 0);
-    if (!send_draft(thread, scratch))
+    if (!send_draft(thread, scratch, 0))
         lose_exit(thread, scratch->frame.sequence);
 }
 
@@ -279,7 +282,8 @@ int gputrace_sample(struct pt_regs *regs)
     struct gt_sample sample = {.address = user_registers(task).pc};
     set_header(&sample.header, GT_RECORD_SAMPLE, sizeof(sample), pid, visible_tid(task));
     sample.header.flags = (__s64)program_counter(regs) < 0 ? GT_SAMPLE_IN_KERNEL : 0;
-    if (ring_fill() > gputrace_config.ring_bytes / 2 || !ring_put(&sample, sizeof(sample)))
+    __u64 fill = ring_fill();
+    if (fill > gputrace_config.ring_bytes / 2 || !ring_put(&sample, sizeof(sample), fill))
         COUNT_LOSS(samples);
     return 0;
 }

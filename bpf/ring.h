@@ -8,12 +8,20 @@ static __always_inline __u64 ring_fill(void)
     return bpf_ringbuf_query(&gputrace_ring, BPF_RB_AVAIL_DATA);
 }
 
-static __always_inline bool ring_put(void *record, __u64 size)
+/* The reader polls. Waking it costs an interrupt, so that is done once, when much is waiting. */
+static __always_inline __u64 wake_flag(__u64 fill)
 {
-    __u64 fill = ring_fill(), threshold = gputrace_config.wake_bytes;
-    bool crosses = fill < threshold && fill + size + BPF_RINGBUF_HDR_SZ >= threshold;
-    return !bpf_ringbuf_output(&gputrace_ring, record, size,
-                               crosses ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+    if (fill < gputrace_config.wake_bytes || !gputrace_reader_sleeps)
+        return BPF_RB_NO_WAKEUP;
+    gputrace_reader_sleeps = false;
+    return BPF_RB_FORCE_WAKEUP;
+}
+
+/* `fill` may be 0 where another record is sure to follow or to have gone just before: asking reads
+ * a cache line that the reader writes. */
+static __always_inline bool ring_put(void *record, __u64 size, __u64 fill)
+{
+    return !bpf_ringbuf_output(&gputrace_ring, record, size, wake_flag(fill));
 }
 
 static __always_inline void spill(union gt_spilled *record)
@@ -40,7 +48,7 @@ static __noinline void emit_task_event(struct task_struct *task, __u32 event, __
     union gt_spilled record = {.task = {.event = event, .parent = parent}};
     set_header(&record.header, GT_RECORD_TASK, sizeof(record.task), pid, tid);
     BPF_CORE_READ_STR_INTO(&record.task.name, task, group_leader, comm);
-    if (!ring_put(&record, sizeof(record.task)))
+    if (!ring_put(&record, sizeof(record.task), ring_fill()))
         spill(&record);
 }
 
@@ -51,7 +59,7 @@ static __noinline void emit_thread_loss(struct thread *thread)
     set_header(&record.header, GT_RECORD_LOSS, sizeof(record.loss), thread->pid, thread->tid);
     record.header.time_ns = thread->lost_since_ns;
     record.loss.calls = thread->lost_calls;
-    if (ring_put(&record, sizeof(record.loss))) {
+    if (ring_put(&record, sizeof(record.loss), 0)) {
         thread->lost_calls = 0;
         thread->is_losing = false;
     }
@@ -80,10 +88,10 @@ static __always_inline void lose_call(struct thread *thread, bool counts)
 /* The last quarter of the ring is kept for returns and task events, so that a call that was shown
  * to start is seen to end. A thread that is losing calls waits until half is free, which makes few
  * long gaps instead of many short ones. */
-static __always_inline bool ring_admits_entry(struct thread *thread)
+static __always_inline bool ring_admits_entry(struct thread *thread, __u64 fill)
 {
     __u64 quarter = gputrace_config.ring_bytes / 4;
-    if (ring_fill() > (thread->is_losing ? 2 : 3) * quarter)
+    if (fill > (thread->is_losing ? 2 : 3) * quarter)
         return false;
     if (thread->is_losing)
         emit_thread_loss(thread);

@@ -60,6 +60,7 @@ struct scratch {
 const volatile struct gt_config gputrace_config = {};
 
 bool gputrace_stopped;
+bool gputrace_reader_sleeps;
 bool gputrace_paused; /* calls that are open still end */
 __u64 gputrace_threads_seen;
 __u64 gputrace_spills; /* lets the loader notice a spill without a system call */

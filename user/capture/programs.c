@@ -142,6 +142,11 @@ void programs__stop(struct programs *programs)
     __atomic_store_n(&programs->skeleton->bss->gputrace_stopped, true, __ATOMIC_SEQ_CST);
 }
 
+volatile bool *programs__reader_sleeps(struct programs *programs)
+{
+    return &programs->skeleton->bss->gputrace_reader_sleeps;
+}
+
 const volatile __u64 *programs__spill_count(const struct programs *programs)
 {
     return &programs->skeleton->bss->gputrace_spills;

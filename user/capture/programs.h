@@ -38,6 +38,8 @@ int programs__fd(const struct programs *programs, enum probe_program program);
 int programs__map(const struct programs *programs, enum program_map map);
 /* From now on no probe records anything. Safe in a signal handler. */
 void programs__stop(struct programs *programs);
+/* Set it before waiting on the ring; BPF clears it when it wakes the reader. */
+volatile bool *programs__reader_sleeps(struct programs *programs);
 /* Changes whenever a record is spilled. */
 const volatile __u64 *programs__spill_count(const struct programs *programs);
 /* Sends a small record of the loader's the way of BPF's spilled ones, so that it takes its place

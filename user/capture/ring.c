@@ -14,6 +14,7 @@
 struct ring {
     struct ring_buffer *buffer;
     int epoll;
+    volatile bool *reader_sleeps;
     struct outbox *outbox;
     struct record_sink sink;
     uint64_t records_read;
@@ -56,8 +57,10 @@ static int take_record(void *context, void *data, size_t size)
     (void)size;
     if (ring->outbox->has_records)
         outbox__deliver(ring->outbox, ring->sink);
-    collect_spilled(ring);
-    deliver_spilled(ring, record->time_ns);
+    if (ring->spilled.count || *ring->spill_count != ring->spills_seen) {
+        collect_spilled(ring);
+        deliver_spilled(ring, record->time_ns);
+    }
     ring->sink.take(ring->sink.context, record);
     return ++ring->records_read % BATCH_RECORDS ? 0 : -EAGAIN;
 }
@@ -68,6 +71,7 @@ int ring__open(struct ring **opened, struct programs *programs, struct outbox *o
     struct ring *ring = xmalloc(sizeof(*ring));
     *ring = (struct ring){.outbox = outbox,
                           .sink = sink,
+                          .reader_sleeps = programs__reader_sleeps(programs),
                           .epoll = epoll_create1(EPOLL_CLOEXEC),
                           .spill_map = programs__map(programs, MAP_SPILL),
                           .spill_count = programs__spill_count(programs)};
@@ -93,6 +97,7 @@ void ring__wake_on(struct ring *ring, int wake_fd)
 void ring__wait(struct ring *ring, int timeout_ms)
 {
     struct epoll_event events[4];
+    *ring->reader_sleeps = true;
     epoll_wait(ring->epoll, events, ARRAY_SIZE(events), timeout_ms);
 }
 
