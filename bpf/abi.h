@@ -79,6 +79,9 @@ struct gt_process {
     /* Exits of its main thread, and execs from another: each ends the task that its own links were
      * filtered to. */
     __u32 leader_changes;
+    /* It began in its parent's memory, as after vfork, so it does nothing before its exec. */
+    __u32 was_spawned;
+    __u64 end_ns; /* in the map of those that have ended */
 };
 
 /* A call to a GT_RETURNS_RET function is found by its stack, since it may change threads. */

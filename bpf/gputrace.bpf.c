@@ -319,7 +319,7 @@ int gputrace_fork(__u64 *arguments)
     __u32 parent_pid = visible_pid(parent), pid = visible_pid(child);
     bpf_map_delete_elem(&gputrace_ended, &pid);
     if (gputrace_config.follow_children && bpf_map_lookup_elem(&gputrace_traced, &parent_pid) &&
-        add_process(pid, parent_pid))
+        add_process(pid, parent_pid, child->mm == parent->mm))
         emit_task_event(child, GT_TASK_FORK, pid, pid, parent_pid);
     return 0;
 }
@@ -363,8 +363,8 @@ int gputrace_exit(__u64 *arguments)
         process->leader_changes++;
     if (!process || others_live)
         return 0;
-    __u64 now = bpf_ktime_get_ns();
-    bpf_map_update_elem(&gputrace_ended, &pid, &now, BPF_ANY);
+    process->end_ns = bpf_ktime_get_ns();
+    bpf_map_update_elem(&gputrace_ended, &pid, process, BPF_ANY);
     /* The last threads can get here together, and only one of them deletes. */
     if (!bpf_map_delete_elem(&gputrace_traced, &pid) && !gputrace_stopped)
         emit_task_event(task, GT_TASK_PROCESS_EXIT, pid, pid, 0);

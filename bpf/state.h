@@ -105,7 +105,7 @@ struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 4096);
     __type(key, __u32);
-    __type(value, __u64);
+    __type(value, struct gt_process);
 } gputrace_ended SEC(".maps");
 
 /* Not LRU: evicting a long call would misreport it. The loader sweeps out dead processes. */

@@ -67,9 +67,9 @@ static __always_inline bool owner_may_debug(struct task_struct *task)
            is_dumpable(task);
 }
 
-static __always_inline struct gt_process *add_process(__u32 pid, __u32 parent)
+static __always_inline struct gt_process *add_process(__u32 pid, __u32 parent, bool was_spawned)
 {
-    struct gt_process process = {.parent = parent};
+    struct gt_process process = {.parent = parent, .was_spawned = was_spawned};
     bpf_map_update_elem(&gputrace_traced, &pid, &process, BPF_NOEXIST);
     struct gt_process *added = bpf_map_lookup_elem(&gputrace_traced, &pid);
     if (!added)
@@ -113,7 +113,7 @@ static __always_inline struct thread *traced_thread(struct task_struct *task, __
     struct gt_process *process = bpf_map_lookup_elem(&gputrace_traced, &pid);
     if (!process && gputrace_config.trace_everyone && pid && pid != gputrace_config.tracer_pid &&
         owner_may_debug(task))
-        process = add_process(pid, 0);
+        process = add_process(pid, 0, false);
     if (!process || !link_serves(cookie, pid, process->has_own_links))
         return NULL;
     thread = storage_of(&gputrace_thread, task);

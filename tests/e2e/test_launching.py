@@ -143,3 +143,22 @@ def test_the_probes_come_off_on_time_though_the_output_is_blocked(lab):
     until(lambda: not patched_bytes(target.pid, "libplain.so"), "the probes to come off")
     assert tracer.status is None
     assert tracer.popen.stdout.read().count(b'"type":"call"') == 5000
+
+
+def test_running_other_programs_opens_no_windows(lab):
+    compile_c(lab, "spawner", r"""
+        #include <stdlib.h>
+        #include <unistd.h>
+        long plain_leaf(long);
+        int main(void) {
+            char c;
+            write(1, "waiting\n", 8);
+            read(0, &c, 1);
+            for (int i = 0; i < 10; i++)
+                plain_leaf(system("true"));
+        }""", "-L.", "-lplain")
+    target = lab.start("./spawner").waiting()
+    tracer = lab.attach(PLAIN, "-p", target.pid)
+    target.resume().finish()
+    trace = tracer.finish().trace()
+    assert trace.counts() == {"plain_leaf": 10} and not trace.notes("window")

@@ -183,3 +183,10 @@ def test_petsc(lab):
     assert [trace.parent(call) for call in trace.named("MatMult")] == [solve] * iterations
     assert re.search(rf"^    MatMult: Calls: {iterations},", trace.profile, re.M)
     assert section(trace.text, "SOLVERS")["KSPSolve()"][1].startswith("≥")
+
+
+@needs_nvcc
+def test_a_stripped_cuda_program_is_said_to_hide_its_runtime(lab):
+    lab.run("strip work/kernels_static")
+    run = lab.gputrace("--no-children -- work/kernels_static", status=None)
+    assert run.err.count("kernels_static is a stripped CUDA program") == 1

@@ -105,6 +105,18 @@ static struct probed_image *adopt(struct images *images, struct probed_image fou
     return image;
 }
 
+/* nvcc links its runtime statically unless it is told otherwise. */
+static void note_hidden_runtime(struct session *session, const struct elf_file *elf,
+                                const char *path)
+{
+    if (session->choice.detects && elf_file__is_executable(elf) && elf_file__is_stripped(elf) &&
+        elf_file__has_section(elf, ".nv_fatbin"))
+        outbox__note(&session->outbox, "skipped", 0,
+                     "%s is a stripped CUDA program: if its runtime is linked statically, only the "
+                     "driver's calls can be seen",
+                     path);
+}
+
 /* Takes `fd`. */
 static int inspect_new(struct images *images, int fd, const char *path, struct known_file *file,
                        struct error *error)
@@ -112,6 +124,8 @@ static int inspect_new(struct images *images, int fd, const char *path, struct k
     struct session *session = images->session;
     struct probed_image found = {.fd = fd, .status = file->status};
     int result = elf_file__open(&found.elf, fd, path, error);
+    if (!result)
+        note_hidden_runtime(session, found.elf, path);
     if (!result &&
         library_choice__judge(&session->choice, found.elf, path, &file->status, &found.verdict)) {
         found.inode = programs__identify_file(session->programs, fd);

@@ -246,9 +246,17 @@ void programs__remove_process(struct programs *programs, pid_t pid)
 
 uint64_t programs__process_end(const struct programs *programs, pid_t pid)
 {
-    uint64_t time_ns = 0;
-    bpf_map_lookup_elem(programs__map(programs, MAP_ENDED), &pid, &time_ns);
-    return time_ns;
+    struct gt_process process = {0};
+    bpf_map_lookup_elem(programs__map(programs, MAP_ENDED), &pid, &process);
+    return process.end_ns;
+}
+
+bool programs__was_spawned(const struct programs *programs, pid_t pid)
+{
+    struct gt_process process = {0};
+    if (!programs__get_process(programs, pid, &process))
+        bpf_map_lookup_elem(programs__map(programs, MAP_ENDED), &pid, &process);
+    return process.was_spawned;
 }
 
 void programs__list_processes(const struct programs *programs, pid_list *pids)

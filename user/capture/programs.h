@@ -63,5 +63,7 @@ int programs__set_process(struct programs *programs, pid_t pid, const struct gt_
 void programs__remove_process(struct programs *programs, pid_t pid);
 /* When a traced process ended, or 0 if no such one did lately. */
 uint64_t programs__process_end(const struct programs *programs, pid_t pid);
+/* See gt_process; also for one that has ended. */
+bool programs__was_spawned(const struct programs *programs, pid_t pid);
 
 void programs__list_processes(const struct programs *programs, pid_list *pids);

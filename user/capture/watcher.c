@@ -104,6 +104,8 @@ static void handle_mapping(struct watcher *watcher, const struct map_event *even
 static void handle_fork(struct watcher *watcher, const struct map_event *event)
 {
     struct targets *targets = &watcher->targets;
+    if (programs__was_spawned(watcher->session->programs, event->pid))
+        return;
     VEC(const struct probed_image *) inherited = {0};
     vec_each (each, &targets->attachments.all)
         if ((*each)->pid == event->parent && (*each)->set->functions &&

@@ -321,3 +321,23 @@ bool elf_file__is_stripped(const struct elf_file *file)
 {
     return !file->symtab.entries_at.size;
 }
+
+bool elf_file__has_section(const struct elf_file *file, const char *name)
+{
+    const Elf64_Ehdr *header = &file->header;
+    if (header->e_shstrndx >= header->e_shnum)
+        return false;
+    Elf64_Shdr *sections = elf_file__load(
+        file, (struct file_range){header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr)});
+    struct file_range at = {0};
+    if (sections && sections[header->e_shstrndx].sh_size <= (uint64_t)ELF_MAX_SECTIONS * 16)
+        at = (struct file_range){sections[header->e_shstrndx].sh_offset,
+                                 sections[header->e_shstrndx].sh_size};
+    char *names = at.size ? elf_file__load(file, at) : NULL;
+    bool found = false;
+    for (size_t i = 0; names && i < header->e_shnum; i++)
+        found |= sections[i].sh_name < at.size && !strcmp(names + sections[i].sh_name, name);
+    free(names);
+    free(sections);
+    return found;
+}

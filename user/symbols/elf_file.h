@@ -28,6 +28,7 @@ void elf_file__close(struct elf_file *file);
 const char *elf_file__soname(const struct elf_file *file);
 bool elf_file__is_executable(const struct elf_file *file);
 bool elf_file__is_stripped(const struct elf_file *file);
+bool elf_file__has_section(const struct elf_file *file, const char *name);
 
 /* Every defined function of .dynsym and .symtab, sorted by offset, each (symbol, offset) once.
  * Aliases share an offset, and the versions of a symbol share its name. Pieces that the compiler
