@@ -26,6 +26,29 @@ def test_pause_and_resume(lab):
         assert [note["text"] for note in trace.notes("control")] == ["ctl pause", "ctl resume"]
 
 
+def paused_seconds(text, cause):
+    number, unit = re.search(rf"lost.*, paused by {cause} for ([\d.]+)(\w+)", text).groups()
+    return float(number) / {"s": 1, "ms": 1e3, "us": 1e6}[unit]
+
+
+def test_the_closing_line_and_diff_tell_of_a_pause(lab):
+    tracer = lab.tracer(LEAF, "-w run -- ./plain leaf wait pause=200 wait pause=200 wait pause=200")
+    trace = steer(lab, tracer, "pause", "resume", "pause").trace()
+    first, resumed, second = (note["start_ns"] for note in trace.notes("control"))
+    expected = (resumed - first + trace.end["dur_ns"] - second) / 1e9
+    for text in tracer.err, lab.gputrace("report run").err:
+        assert paused_seconds(text, "ctl") == pytest.approx(expected, rel=0.01)
+    assert "run was paused" in lab.gputrace("diff run run").err
+
+
+def test_the_closing_line_tells_of_the_programs_pause(lab):
+    tracer = lab.tracer("--uprobe-lib ./marked -- ./marked on pause=200 off pause=200 on pause=200")
+    trace = tracer.finish().trace()
+    expected = trace.notes("resumed")[0]["start_ns"] - trace.notes("paused")[0]["start_ns"]
+    assert paused_seconds(tracer.err, "the program") == pytest.approx(expected / 1e9, rel=0.01)
+    assert "paused" not in lab.gputrace(LEAF, "-- ./plain leaf").err
+
+
 def test_depth(lab):
     tracer = lab.tracer(PLAIN, "-f plain_recurse --depth 3 -- ./plain",
                         "recurse=5 wait recurse=5 wait recurse=5 wait recurse=5")

@@ -106,6 +106,12 @@ def test_the_man_page_has_every_option_and_command(built, lab):
     for name in COMMANDS:
         assert re.search(rf"^ +gputrace {name}\b", run.out, re.M), name
     assert lab.gputrace("--version").out.strip() in run.out
+    sources = "".join(path.read_text() for path in ROOT.glob("user/*/*.c"))
+    variables = set(re.findall(r'getenv\([^"()]*"(\w+)"\)', sources))
+    assert len(variables) > 5 and not [name for name in variables if name not in run.out]
+    for status in re.findall(r"#define EXIT_\w+ (\d+)", "".join(
+            path.read_text() for path in ROOT.glob("user/*/*.h"))):
+        assert re.search(rf"^ +{status} ", run.out, re.M), status
 
 
 def complete(lab, line):

@@ -157,3 +157,22 @@ def test_diff_compares_kernels(lab):
     changes = map(json.loads, lab.gputrace("diff --format jsonl a b").out.splitlines())
     assert [(c["kernel"], c["count_a"], c["count_b"]) for c in changes if "kernel" in c] == [
         (kernel, 2, 5)]
+
+
+def test_diff_compares_device_times_where_both_runs_have_them(lab):
+    for name, flags in (("a", "--device"), ("b", "--device"), ("host", "")):
+        lab.gputrace(flags, f"-w {name} -- device/timed plain quick=3 slow=2 finish")
+
+    def kernels(runs):
+        changes = map(json.loads, lab.gputrace("diff --format jsonl", runs).out.splitlines())
+        return {change["kernel"]: change for change in changes if "kernel" in change}
+
+    changes = kernels("a b")
+    for run in "ab":
+        intervals = lab.report(run).of_type("device")
+        for kernel in "quick", "slow":
+            assert changes[kernel][f"device_{run}_ns"] == sum(
+                each["dur_ns"] for each in intervals if each["kernel"] == kernel)
+    assert "device_a_ns" not in kernels("a host")["slow"]
+    for runs, title in ("a b", "DEVICE"), ("a host", "HOST"):
+        assert re.findall(r"(\w+) TIME A", lab.gputrace("diff", runs).out) == [title]

@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from harness import PLAIN
+from harness import PLAIN, assert_refusal
 
 HOSTILE = b'a\x1b[2J\x1b]0;title\x07\r\nforged "line" \\ %s%n \xff\xc2\x9b\xe2\x80\xae \xc3\xa9z'
 
@@ -98,6 +98,44 @@ def test_several_outputs_replace_their_files(lab):
     assert "CALLS" in (lab / "summary").read_text()
     assert json.loads((lab / "lines").read_text().splitlines()[-1])["calls"] == 1
     assert not any("stale" in (lab / name).read_text() for name in ("text", "summary"))
+
+
+def test_files_that_nobody_means_to_replace_are_kept(lab):
+    lab.gputrace(PLAIN, "-w a -- ./plain leaf")
+    lab.gputrace(PLAIN, "-w b -- ./plain leaf")
+    (lab / "job.sh").write_text("./plain leaf\n")
+    for name, command in (("plain", "-o plain -- ./plain leaf"),
+                          ("libplain.so", "-w libplain.so -- true"),
+                          ("job.sh", "-o job.sh -- sh job.sh"),
+                          ("a", "report -o a b")):
+        before = (lab / name).read_bytes()
+        assert_refusal(lab.gputrace(command, status=1), "will not replace", name)
+        assert (lab / name).read_bytes() == before
+
+
+def test_two_tracers_do_not_write_one_file(lab):
+    first = lab.start(lab.binary, PLAIN, "-f plain_leaf -w run -- ./plain leaf=2 wait").waiting()
+    assert_refusal(lab.gputrace(PLAIN, "-w run -- ./plain leaf", status=1), "%r")
+    first.resume().finish()
+    assert lab.report("run").counts() == {"plain_leaf": 2}
+
+
+def test_a_command_cannot_write_into_a_recording(lab):
+    for name in "-", "/dev/stdout":
+        run = lab.gputrace(PLAIN, "-w", name, "-- ./plain say=hello", status=1)
+        assert_refusal(run, "share")
+
+
+def test_a_jobs_log_is_added_to(lab):
+    with open(lab / "log", "wb", buffering=0) as log:
+        log.write(b"earlier\n")
+        lab.gputrace(PLAIN, "-o /dev/stdout -- ./plain say=hello leaf", stdout=log)
+    text = (lab / "log").read_text()
+    assert text.startswith("earlier\n") and "hello\n" in text and "plain_leaf(" in text
+
+
+def test_errors_need_returns(lab):
+    assert_refusal(lab.gputrace("--errors --returns none -- true", status=2), "--returns none")
 
 
 def test_colour_only_on_a_terminal(lab):

@@ -1,6 +1,7 @@
 """-w and `gputrace report`."""
 
 import random
+import re
 import signal
 
 import pytest
@@ -97,3 +98,13 @@ def test_the_golden_recording_still_replays(lab):
                if recordings.kind(record) == recordings.ENTRY]
     threads = {recordings.HEADER.unpack_from(entry)[6] for entry in entries}
     assert threads == trace.counts("tid").keys()
+
+
+def test_the_manual_has_every_kind_and_tag():
+    page, records, abi = ((ROOT / name).read_text() for name in (
+        "docs/recordings.md", "user/record/records.h", "bpf/abi.h"))
+    kinds = re.findall(r"^ +(?:GT_)?RECORD_\w+ = (\d+)", records + abi, re.M)
+    tags = re.findall(r"^ +TAG_(\w+) =", records, re.M)
+    assert len(kinds) > 15 and len(tags) > 25
+    assert [kind for kind in kinds if f"\n| {kind} |" not in page] == []
+    assert [tag for tag in tags if f"`{tag}`" not in page] == []

@@ -116,6 +116,8 @@ static void rotate(struct archive *archive)
         archive->failure =
             destination__open_file(file, &archive->invocation->invoker,
                                    part_path(archive, archive->part + 1), &archive->error);
+    if (!archive->failure)
+        archive->failure = destination__claim(file, &archive->invocation->invoker, &archive->error);
     if (archive->failure)
         return;
     destination__use(file);

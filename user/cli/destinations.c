@@ -1,11 +1,14 @@
 #include "cli/destinations.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/path_pattern.h"
+#include "record/format.h"
 
 int destination__open_file(struct destination *destination, const struct invoker *invoker,
                            char *path, struct error *error)
@@ -31,11 +34,50 @@ static bool is_regular(int fd)
     return !fstat(fd, &status) && S_ISREG(status.st_mode);
 }
 
+static bool starts_with(const struct destination *destination, const struct invoker *invoker,
+                        const char *magic)
+{
+    char start[sizeof(RECORDING_MAGIC)];
+    int fd = invoker__open(invoker, destination->path, O_RDONLY | O_NONBLOCK);
+    if (fd < 0)
+        return false;
+    size_t size = strlen(magic);
+    bool matches = pread(fd, start, size, 0) == (ssize_t)size && !memcmp(start, magic, size);
+    close(fd);
+    return matches;
+}
+
+int destination__claim(struct destination *destination, const struct invoker *invoker,
+                       struct error *error)
+{
+    const char *path = destination->path;
+    if (!path || destination->is_inherited || !is_regular(destination->writer.fd))
+        return 0;
+    /* Any other failure means a file system without locks. */
+    if (flock(destination->writer.fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
+        destination->is_new = false; /* it is the other's now, whoever made it */
+        return error__set(error, -EBUSY,
+                          "another process is writing %s; give each gputrace its own file, with "
+                          "%%r or %%p in the name",
+                          path);
+    }
+    if (starts_with(destination, invoker, ELFMAG))
+        return error__set(error, -EEXIST,
+                          "will not replace %s, which is a program or library; name another file",
+                          path);
+    if (destination->format && starts_with(destination, invoker, RECORDING_MAGIC))
+        return error__set(error, -EEXIST,
+                          "will not replace the recording %s with %s; name another file", path,
+                          destination->format->name);
+    return 0;
+}
+
 void destination__use(struct destination *destination)
 {
     struct writer *writer = &destination->writer;
     destination->is_used = true;
-    if (destination->path && is_regular(writer->fd) && ftruncate(writer->fd, 0))
+    if (destination->path && !destination->is_inherited && is_regular(writer->fd) &&
+        ftruncate(writer->fd, 0))
         writer->failure = errno;
 }
 
@@ -49,6 +91,34 @@ static bool is_input(const struct options *options, int fd)
             input.st_dev == ours.st_dev && input.st_ino == ours.st_ino)
             return true;
     return false;
+}
+
+static bool is_named_by(const struct destination *destination, const char *path)
+{
+    struct stat ours, named;
+    return !fstat(destination->writer.fd, &ours) && S_ISREG(ours.st_mode) && ours.st_size &&
+           !stat(path, &named) && named.st_dev == ours.st_dev && named.st_ino == ours.st_ino;
+}
+
+/* A script or data file of the command's, or a description. */
+static bool is_needed(const struct options *options, const struct destination *destination)
+{
+    if (!destination->path || destination->is_inherited)
+        return false;
+    for (char *const *word = options->capture.command; word && *word; word++)
+        if (is_named_by(destination, *word))
+            return true;
+    vec_each (path, &options->api_files)
+        if (is_named_by(destination, *path))
+            return true;
+    return false;
+}
+
+/* Not a device such as /dev/null, where nothing is kept. */
+static bool shares_stream(const struct writer *writer, int fd)
+{
+    struct stat status;
+    return writer__shares_file(writer, fd) && !fstat(fd, &status) && !S_ISCHR(status.st_mode);
 }
 
 static bool is_binary(const struct destination *destination)
@@ -74,6 +144,17 @@ static int check_distinct(const struct destinations *all, const struct destinati
     if (is_input(&all->invocation->options, writer->fd))
         return error__set(error, -EINVAL, "%s is the recording being read; write to another file",
                           writer->name);
+    if (is_needed(&all->invocation->options, added))
+        return error__set(error, -EINVAL,
+                          "will not replace %s, which this command line also reads; name another "
+                          "file",
+                          writer->name);
+    if (is_binary(added) && all->invocation->options.capture.command &&
+        (shares_stream(writer, STDOUT_FILENO) || shares_stream(writer, STDERR_FILENO)))
+        return error__set(error, -EINVAL,
+                          "the command would share %s, and damage binary output; name "
+                          "a file, or a pipe such as >(PROGRAM)",
+                          writer->name);
     vec_each (each, &all->outputs) {
         const struct destination *other = *each;
         bool would_mix = ((added->path || other->path) && is_regular(writer->fd)) ||
@@ -83,6 +164,16 @@ static int check_distinct(const struct destinations *all, const struct destinati
                               writer->name);
     }
     return 0;
+}
+
+/* Opened afresh, as by -o /dev/stdout, a job's log would be emptied and then overwritten. */
+static void join_standard_stream(struct destination *added)
+{
+    struct writer *writer = &added->writer;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO && !added->is_inherited; fd++)
+        added->is_inherited = !is_binary(added) && is_regular(fd) &&
+                              writer__shares_file(writer, fd) &&
+                              dup3(fd, writer->fd, O_CLOEXEC) >= 0;
 }
 
 static int open_named(struct destinations *all, struct destination *added, const char *pattern,
@@ -102,7 +193,10 @@ static int open_named(struct destinations *all, struct destination *added, const
         path = xasprintf("%s%s", prefix, added->format->suffix);
         free(prefix);
     }
-    return destination__open_file(added, &all->invocation->invoker, path, error);
+    result = destination__open_file(added, &all->invocation->invoker, path, error);
+    if (!result)
+        join_standard_stream(added);
+    return result;
 }
 
 /* A NULL pattern is stderr. */
@@ -118,7 +212,9 @@ static int add(struct destinations *all, const struct output_format *format, con
     else
         all->recording = added;
     int result = pattern && strcmp(pattern, "-") != 0 ? open_named(all, added, pattern, error) : 0;
-    return result ? result : check_distinct(all, added, error);
+    if (!result)
+        result = check_distinct(all, added, error);
+    return result ? result : destination__claim(added, &all->invocation->invoker, error);
 }
 
 int destinations__open(struct destinations *all, const struct invocation *invocation,

@@ -8,6 +8,7 @@ struct destination {
     const struct output_format *format; /* NULL for the recording */
     char *path;                         /* NULL unless it is a file */
     bool is_new, is_used;
+    bool is_inherited; /* the file is where standard output or error goes, and is added to */
 };
 
 struct destinations {
@@ -27,5 +28,8 @@ int destinations__close(struct destinations *all, struct error *error);
 /* Opens a file for writing, with the invoker's rights. Takes `path`. */
 int destination__open_file(struct destination *destination, const struct invoker *invoker,
                            char *path, struct error *error);
+/* Refuses a file that another gputrace is writing, or that nobody would mean to replace. */
+int destination__claim(struct destination *destination, const struct invoker *invoker,
+                       struct error *error);
 /* Empties it, if it is a file. */
 void destination__use(struct destination *destination);

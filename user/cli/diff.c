@@ -6,6 +6,7 @@
 #include "cli/replay.h"
 #include "output/comparison.h"
 #include "trace/correlation.h"
+#include "trace/device.h"
 
 static int take_run(struct comparison *comparison, enum run run, const struct options *options)
 {
@@ -15,6 +16,7 @@ static int take_run(struct comparison *comparison, enum run run, const struct op
     struct outputs outputs = {.audience.filter = options->shown};
     struct audience *audience = &outputs.audience;
     correlation__add(audience);
+    device_time__add(audience);
     comparison__observe(comparison, audience, run);
     struct merge *merge =
         replay__open(audience, &options->capture.filter, is_pattern ? found.gl_pathv : alone);
@@ -23,6 +25,9 @@ static int take_run(struct comparison *comparison, enum run run, const struct op
     if (!status && (totals->is_truncated || totals->lost_calls || totals->lost_exits))
         diag("%s %s, so its counts and times are too low", name,
              totals->is_truncated ? "was cut short" : "lost calls");
+    else if (!status && comparison__gap(comparison, run))
+        diag("%s %s, so its counts and times may be too low", name,
+             comparison__gap(comparison, run));
     if (!status && !totals->calls)
         diag("%s has no calls to compare", name);
     outputs__free(&outputs);

@@ -79,6 +79,8 @@ static int check_trace(struct options *options, char **rest, struct error *error
         return error__set(error, -EINVAL, "--rotate needs -w FILE");
     if (options->kept_parts && !options->rotate_bytes)
         return error__set(error, -EINVAL, "--keep needs --rotate SIZE");
+    if (options->shown.errors_only && capture->returns == RETURNS_NONE)
+        return error__set(error, -EINVAL, "--errors needs results, which --returns none gives up");
     if (capture->command && capture->pids.count)
         return error__set(error, -EINVAL, "give either -p or a command ('%s'), not both", *rest);
     if (capture->device && (!capture->command || capture->no_hold))

@@ -6,8 +6,17 @@
 /* A job with many short-lived children would bury everything else. */
 #define MAX_NOTES_ON_PROCESSES 20
 
+/* The time during which at least one pause was on. */
+struct paused_time {
+    struct table open; /* by stream and pid, how many of its pauses are */
+    uint64_t since_ns, total_ns;
+    bool has_any;
+};
+
 struct diagnostics {
     struct observer observer;
+    const struct audience *audience;
+    struct paused_time by_ctl, by_program;
     const writer_list *writers;
     bool is_replay;
     uint64_t notes_on_processes, windows;
@@ -21,6 +30,53 @@ static void flush_outputs(const struct diagnostics *diagnostics)
         writer__flush(*writer);
 }
 
+static uintptr_t open_pauses(const struct paused_time *paused, unsigned stream, uint32_t pid)
+{
+    return (uintptr_t)table__get(&paused->open, stream, pid);
+}
+
+static void set_open_pauses(struct paused_time *paused, unsigned stream, uint32_t pid,
+                            uintptr_t count, uint64_t now_ns)
+{
+    /* A merge keeps its streams in order only to the millisecond. */
+    if (now_ns > paused->since_ns) {
+        paused->total_ns += paused->open.count ? now_ns - paused->since_ns : 0;
+        paused->since_ns = now_ns;
+    }
+    paused->has_any |= count > 0;
+    table__remove(&paused->open, stream, pid);
+    if (count)
+        table__put(&paused->open, stream, pid, (void *)count);
+}
+
+static void follow_pauses(struct diagnostics *diagnostics, const struct trace_note *note)
+{
+    uintptr_t open = open_pauses(&diagnostics->by_program, note->stream, note->pid);
+    bool pauses = !strcmp(note->kind, "paused");
+    if (pauses || (open && !strcmp(note->kind, "resumed")))
+        set_open_pauses(&diagnostics->by_program, note->stream, note->pid,
+                        pauses ? open + 1 : open - 1, note->time_ns);
+    pauses = !strcmp(note->text, "ctl pause");
+    if (!strcmp(note->kind, "control") && (pauses || !strcmp(note->text, "ctl resume")))
+        set_open_pauses(&diagnostics->by_ctl, note->stream, 0, pauses, note->time_ns);
+}
+
+static void process_end(struct observer *observer, const struct process *process)
+{
+    struct diagnostics *diagnostics = (void *)observer;
+    if (open_pauses(&diagnostics->by_program, process->stream, process->pid))
+        set_open_pauses(&diagnostics->by_program, process->stream, process->pid, 0,
+                        diagnostics->audience->totals.duration_ns);
+}
+
+static void add_paused_time(struct buffer *line, struct paused_time *paused, const char *cause,
+                            uint64_t end_ns)
+{
+    set_open_pauses(paused, 0, 0, 0, end_ns);
+    if (paused->has_any)
+        buffer__printf(line, ", paused by %s for %s", cause, units__time(paused->total_ns).text);
+}
+
 static void start(struct observer *observer, const struct trace_info *info)
 {
     ((struct diagnostics *)observer)->is_merged = info->stream_count > 1;
@@ -29,6 +85,7 @@ static void start(struct observer *observer, const struct trace_info *info)
 static void note(struct observer *observer, const struct trace_note *note)
 {
     struct diagnostics *diagnostics = (void *)observer;
+    follow_pauses(diagnostics, note);
     diagnostics->windows += !strcmp(note->kind, "window");
     diagnostics->fell_behind |= !strcmp(note->kind, "behind");
     if (diagnostics->is_replay &&
@@ -81,6 +138,8 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
     if (diagnostics->windows)
         buffer__printf(&line, ", %s unprobed window%s", units__grouped(diagnostics->windows).text,
                        plural(diagnostics->windows));
+    add_paused_time(&line, &diagnostics->by_ctl, "ctl", totals->duration_ns);
+    add_paused_time(&line, &diagnostics->by_program, "the program", totals->duration_ns);
     if (totals->has_overhead) {
         double percent = 100 * totals->overhead;
         buffer__printf(&line, ", estimated overhead %s%.*f%%",
@@ -94,15 +153,21 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
 
 static void release(struct observer *observer)
 {
-    table__free(&((struct diagnostics *)observer)->said, NULL);
+    struct diagnostics *diagnostics = (void *)observer;
+    table__free(&diagnostics->said, NULL);
+    table__free(&diagnostics->by_ctl.open, NULL);
+    table__free(&diagnostics->by_program.open, NULL);
     free(observer);
 }
 
 void diagnostics__add(struct audience *audience, const writer_list *writers, bool is_replay)
 {
-    static const struct observer_ops ops = {
-        .start = start, .note = note, .finish = finish, .free = release};
+    static const struct observer_ops ops = {.start = start,
+                                            .note = note,
+                                            .process_end = process_end,
+                                            .finish = finish,
+                                            .free = release};
     struct diagnostics diagnostics = {
-        .observer = {&ops}, .writers = writers, .is_replay = is_replay};
+        .observer = {&ops}, .audience = audience, .writers = writers, .is_replay = is_replay};
     vec_push(&audience->observers, xmemdup(&diagnostics, sizeof(diagnostics)));
 }
