@@ -2,6 +2,7 @@
 
 import random
 import re
+import signal
 
 import pytest
 
@@ -218,6 +219,19 @@ def test_a_hung_wait_says_what_it_is_for(lab):
     until(lambda: "waiting on: stuck  <in flight" in (lab / "text").read_text(), "the hang")
     trace = tracer.resume().finish().trace()
     assert waited(trace, trace.one("hipEventSynchronize")) == ["stuck"]
+
+
+def test_the_summary_says_what_a_hung_wait_is_for(lab):
+    tracer = lab.tracer("-o text:text --", script(lab, """
+        gpu = runtime("hip")
+        gpu.launch("stuck")
+        gpu.EventRecord(0xe00, 0)
+        gpu.EventSynchronize(0xe00)
+        """), env={"TEST_HANG": "1"}).waiting()
+    tracer.send(signal.SIGTERM)
+    tracer.finish(None)
+    in_flight = section((lab / "text").read_text(), "IN FLIGHT")
+    assert in_flight["hipEventSynchronize"][-1] == "waiting on: stuck"
 
 
 def test_memory_by_kind(lab, api):

@@ -104,6 +104,15 @@ def test_returns_safe_never_replaces_a_return_address(lab):
     assert hijacked("auto") and not hijacked("safe")
 
 
+def test_a_programs_own_function_with_a_described_name_may_throw(lab):
+    (lab / "own.cpp").write_text("""
+        extern "C" int ncclAllReduce(int problem) { throw problem; }
+        int main() { try { ncclAllReduce(7); } catch (int problem) { return problem; } }
+        """)
+    lab.run("c++ own.cpp -o own")
+    assert lab.trace("", "./own", status=7).counts() == {"ncclAllReduce": 1}
+
+
 def test_a_growing_go_stack(lab):
     trace = lab.trace("--uprobe-lib ./grow -f main.descend", "./grow")
     assert "200" in trace.run.err.splitlines()

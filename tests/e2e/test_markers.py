@@ -85,6 +85,12 @@ def test_markers_are_filtered_like_calls(lab):
             assert "-f 'b' matches no" not in trace.run.err
 
 
+def test_a_glob_that_matches_neither_function_nor_marker_is_reported(lab):
+    said = lab.gputrace("-e none -f a -f typo -- ./marked_stripped begin=a pop").err
+    assert "-f 'typo' matches no" in said and "-f 'a'" not in said
+    assert re.search(r"marked_stripped, \d+ marker sites", said)
+
+
 def test_the_headers_channels_are_the_tracers(lab):
     header = (ROOT / "user/agent/gputrace.h").read_text()
     channels = {int(number): name.lower()
@@ -271,6 +277,16 @@ def test_malloc_is_traced_only_on_request(lab):
     assert grown["args"] == {"ptr": first["ret"], "size": 3000017}
     assert re.search(r"^host +3 +2 .* 2\.86 MiB +1$", (lab / "summary").read_text(), re.M)
     assert_refusal(lab.gputrace("--uprobe-lib malloc", status=1), "chosen processes", "-p PID")
+
+
+def test_allocations_on_one_line_have_one_peak(lab):
+    (lab / "two.c").write_text("""#include <stdlib.h>
+        #include <malloc.h>
+        int main(void) { void *a = malloc(1024), *b = valloc(2048); free(a); free(b); }
+        """)
+    lab.run("cc -g -fno-builtin two.c -o two")
+    text = lab.gputrace("-c -e none --uprobe-lib malloc -- ./two").err
+    assert re.search(r"^  from main \(two.c:3\) +2 +2 +3 KiB +0 B", text, re.M), text
 
 
 def test_other_tools_see_the_probes(lab):

@@ -137,10 +137,23 @@ def test_numpy(lab, folders):
     assert counted(trace, "flops") == [round(getrf + getrs), 2 * 100**3]
     assert bool(trace.named("dgetrf2_")) == ("lapack" in folders)
     rate = section(trace.text, "SOLVERS")["dgesv_(n=100, nrhs=1)"][3]
-    assert float(rate) == pytest.approx(solve["flops"] / solve["dur_ns"], rel=0.01)
+    assert float(rate.lstrip("≥")) == pytest.approx(solve["flops"] / solve["dur_ns"], rel=0.01)
     assert section(trace.text, "ERRORS")["dpotrf_"][:2] == ["1", "info=1"]
     assert "# dgesv_(n=100, nrhs=1, lda=100, ldb=100)\n" in trace.bench
     assert all(line.startswith("# ") for line in trace.bench.splitlines())
+
+
+def test_a_rate_that_inner_probes_lowered_says_so(lab):
+    program = script(lab, """
+        import numpy
+        numpy.linalg.solve(numpy.eye(120) + 0.001, numpy.ones(120))
+        """)
+    env = {"LD_LIBRARY_PATH": f"{SYSTEM / 'lapack'}:{SYSTEM / 'blas'}"}
+    whole, outer = (
+        section(traced(lab, program, f"{ALONE} {flags}", env=env).text,
+                "SOLVERS")["dgesv_(n=120, nrhs=1)"][3:] for flags in ("--depth 1", "-f dgesv_"))
+    assert whole[0].startswith("≥") and whole[1].startswith("slowed by probing")
+    assert len(outer) == 1 and float(outer[0]) > 0
 
 
 def test_a_vector_routine_that_left_by_a_jump_encloses_nothing(lab):

@@ -2,7 +2,7 @@
 
 import re
 
-from workloads import counted, script, section, traced
+from workloads import counted, script, section, traced, waited
 
 GEMM = "rocblas_internal_gemm_template<double>"
 # From LAPACK Working Note 41, for order 1000.
@@ -63,6 +63,33 @@ def test_a_new_handle_uses_the_default_stream(lab):
         """, "-f rocsolver_* -f rocblas_create* -f hipStreamSynchronize")
     assert "waited on: rocsolver_dpotrf" in trace.text
     assert section(trace.text, "SOLVERS")["rocsolver_dpotrf(n=1000)"][3].startswith("≥")
+
+
+def test_a_stream_that_is_set_in_another_library_is_followed(lab):
+    trace = run(lab, """
+        solver.dpotrf(handle, 122, 1000, 0, 1000, 0)
+        gpu.StreamSynchronize(0)
+        gpu.StreamSynchronize(stream)
+        """, "-f rocsolver_* -f hipStreamSynchronize")
+    assert [waited(trace, each) for each in trace.named("hipStreamSynchronize")] == [
+        [], ["rocsolver_dpotrf"]]
+    assert not trace.named("rocblas_set_stream")
+
+
+def test_complex_dot_products_of_mkl_get_no_arguments(lab):
+    """The test library has MKL's name and its hidden result pointer."""
+    (lab / "mkl.c").write_text("""
+        void zdotc_(double *result, int *n, void *x, int *incx, void *y, int *incy) { *result = 0; }
+        void dscal_(int *n, double *alpha, double *x, int *incx) { *x *= *alpha; }
+        """)
+    lab.run("cc -shared -fPIC mkl.c -o libmkl_rt.so.2")
+    trace = traced(lab, script(lab, """
+        mkl, n, x = Library("./libmkl_rt.so.2"), c.byref(c.c_int(7)), (c.c_double * 14)(0.1)
+        mkl.zdotc_(x, n, x, n, x, n)
+        mkl.dscal_(n, x, x, n)
+        """))
+    assert trace.one("zdotc_")["args"] == {} and trace.one("zdotc_").get("flops") is None
+    assert trace.one("dscal_")["flops"] == 7
 
 
 def test_bench_lines(lab):

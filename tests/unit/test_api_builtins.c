@@ -50,7 +50,7 @@ static void files_are_told_apart(void **state)
         {"libur_loader.so.0", "unified-runtime"},
         {"libblas.so.3", "lapack"},
         {"libscipy_openblas64_-ff651d7f.so", "lapack"},
-        {"libmkl_rt.so.2", "lapack"},
+        {"libmkl_gf_lp64.so.2", "lapack"},
         {"libpetsc_real.so.3.18", "petsc"},
         {"libpocl.so.2", ""},
         {"libze_intel_gpu.so.1", ""},

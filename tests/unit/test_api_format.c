@@ -117,6 +117,8 @@ static void mistakes_are_named_with_their_line(void **state)
         {"\n\ngputrace-api 2\n", "f:3: ", "use a newer gputrace"},
         {"gputrace-api 1\nfiles a\n", "f:1: ", "library NAME"},
         {"gputrace-api 1\nlibrary a\n", "f:1: ", "files"},
+        {"gputrace-api 1\rlibrary a\rfiles a\r", "f:1: ", "CR alone"},
+        {"# mine\r\rgputrace-api 1\rlibrary a\rfiles a\n", "f:1: ", "CR alone"},
         {HEADING "int f()\n", "f:4: ", "found 'int'"},
         {HEADING "}\n", "f:4: ", "expected a statement"},
         {HEADING "function int f(int a,\r\n thing b)\n", "f:5: ", "unknown type thing"},

@@ -30,13 +30,15 @@
 /* clang-format on */
 #include "api_builtins.inc"
 ALL_HAND_KEPT
+HAND_KEPT(mkl)
 #undef BUILTIN
 #undef HAND_KEPT
 
 const struct api_builtin api_builtins[] = {
 #define BUILTIN(name, shared_rules) {#name, api_text_##name, api_overlay_##name, api_end_##name},
-#include "api_builtins.inc" /* NOLINT(readability-duplicate-include): the list is used twice */
 #define HAND_KEPT(name) {#name, api_text_##name, api_text_##name, api_end_##name},
+    HAND_KEPT(mkl)          /* first, since it corrects lapack */
+#include "api_builtins.inc" /* NOLINT(readability-duplicate-include): the list is used twice */
     ALL_HAND_KEPT};
 
 const size_t api_builtin_count = ARRAY_SIZE(api_builtins);

@@ -23,6 +23,12 @@ bool function_filter__forbids(const struct function_filter *filter, const char *
     return any_matches(&filter->never, name, symbol);
 }
 
+bool function_filter__asks_for(const struct function_filter *filter, const char *name,
+                               const char *symbol)
+{
+    return any_matches(&filter->only, name, symbol);
+}
+
 enum filter_verdict function_filter__judge(const struct function_filter *filter, const char *name,
                                            const char *symbol, const struct api_function *function)
 {
@@ -30,7 +36,7 @@ enum filter_verdict function_filter__judge(const struct function_filter *filter,
         (filter->channels && !(filter->channels & 1U << function->channel)))
         return FILTER_EXCLUDES;
     if (filter->only.count)
-        return any_matches(&filter->only, name, symbol) ? FILTER_KEEPS : FILTER_EXCLUDES;
+        return function_filter__asks_for(filter, name, symbol) ? FILTER_KEEPS : FILTER_EXCLUDES;
     int detail = filter->detail;
     if (!detail)
         detail = filter->channels && function->channel == API_CHANNEL_QUERY ? API_MAX_DETAIL

@@ -27,3 +27,6 @@ bool function_filter__forbids(const struct function_filter *filter, const char *
                               const char *symbol);
 enum filter_verdict function_filter__judge(const struct function_filter *filter, const char *name,
                                            const char *symbol, const struct api_function *function);
+/* Whether -f names it. */
+bool function_filter__asks_for(const struct function_filter *filter, const char *name,
+                               const char *symbol);

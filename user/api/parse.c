@@ -185,6 +185,14 @@ static const struct statement *accept_statement(struct lexer *lexer)
     return NULL;
 }
 
+/* Whether the first line ends in a CR that no LF follows. */
+static bool has_bare_return(const char *text)
+{
+    const char *end = text + strcspn(text, "\r\n");
+    char after = end[strspn(end, "\r \t")];
+    return *end == '\r' && after && after != '\n';
+}
+
 static void check_bytes(struct lexer *lexer, const char *text, size_t size)
 {
     if (size > API_MAX_TEXT_BYTES) {
@@ -193,6 +201,8 @@ static void check_bytes(struct lexer *lexer, const char *text, size_t size)
         for (const char *at = text; *at; at++)
             lexer->line += *at == '\n';
         lexer__fail(lexer, "found a NUL byte; save the file as UTF-8 text, not UTF-16");
+    } else if (has_bare_return(text)) {
+        lexer__fail(lexer, "the lines end in CR alone; save the file with LF or CRLF line ends");
     } else if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK))) {
         lexer->at += strlen(BYTE_ORDER_MARK);
     }

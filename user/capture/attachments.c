@@ -116,7 +116,12 @@ void attachment__describe(const struct attachment *attachment, struct buffer *te
 {
     const struct probe_set *set = attachment->set;
     const struct probed_image *image = attachment->image;
-    buffer__printf(text, "%s, %zu function%s", image->name, set->functions, plural(set->functions));
+    size_t functions = set->functions - set->marker_sites;
+    buffer__text(text, image->name);
+    if (functions || !set->marker_sites)
+        buffer__printf(text, ", %zu function%s", functions, plural(functions));
+    if (set->marker_sites)
+        buffer__printf(text, ", %zu marker site%s", set->marker_sites, plural(set->marker_sites));
     if (set->left_out)
         buffer__printf(text, " (%zu more with --detail 3)", set->left_out);
     if (elf_file__is_executable(image->elf) && elf_file__is_stripped(image->elf))

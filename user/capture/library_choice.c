@@ -124,13 +124,19 @@ void library_choice__free(struct library_choice *choice)
     vec_free(&choice->named);
 }
 
+/* `soname` may be NULL. */
+static bool is_called_like(const struct api_library *library, const char *path, const char *soname)
+{
+    return api_library__matches_file(library, base_name(path)) ||
+           (soname && api_library__matches_file(library, soname));
+}
+
 /* `soname` and `status` may be NULL. */
 static bool names(const struct named_library *named, const char *path, const char *soname,
                   const struct stat *status)
 {
     if (named->library)
-        return api_library__matches_file(named->library, base_name(path)) ||
-               (soname && api_library__matches_file(named->library, soname));
+        return is_called_like(named->library, path, soname);
     vec_each (file, &named->files)
         if (!strcmp(*file, path) || (status && is_same_file(*file, status)))
             return true;
@@ -167,10 +173,8 @@ static bool has_provider(struct elf_file *elf, const char *provider)
 /* Without reading the symbols. */
 static bool is_plainly(struct elf_file *elf, const char *path, const struct api_library *library)
 {
-    const char *soname = elf_file__soname(elf);
     return !api_library__is_on_request(library) &&
-           (api_library__matches_file(library, base_name(path)) ||
-            (soname && api_library__matches_file(library, soname)) ||
+           (is_called_like(library, path, elf_file__soname(elf)) ||
             has_provider(elf, api_library__usdt_provider(library)));
 }
 
@@ -205,7 +209,8 @@ static bool may_hold_any(const struct api_catalog *catalog, struct elf_file *elf
 bool library_choice__judge(struct library_choice *choice, struct elf_file *elf, const char *path,
                            const struct stat *status, struct file_verdict *verdict)
 {
-    *verdict = (struct file_verdict){.soname = elf_file__soname(elf) ? elf_file__soname(elf) : ""};
+    *verdict = (struct file_verdict){.soname = elf_file__soname(elf) ? elf_file__soname(elf) : "",
+                                     .catalog = choice->catalog};
     vec_each (named, &choice->named) {
         if (!names(named, path, elf_file__soname(elf), status))
             continue;
@@ -223,9 +228,21 @@ bool library_choice__judge(struct library_choice *choice, struct elf_file *elf, 
                 vec_push(&verdict->libraries, library);
         }
     }
+    for (size_t i = 0; i < verdict->libraries.count && i < 64; i++)
+        if (is_called_like(verdict->libraries.items[i], path, elf_file__soname(elf)))
+            verdict->by_file_name |= UINT64_C(1) << i;
     debug(DEBUG_DISCOVER, "%s: %s, %zu described libraries", path,
           verdict->is_named ? "named" : "not named", verdict->libraries.count);
     return verdict->is_named || verdict->libraries.count;
+}
+
+bool file_verdict__is_own_file(const struct file_verdict *verdict,
+                               const struct api_library *library)
+{
+    for (size_t i = 0; i < verdict->libraries.count && i < 64; i++)
+        if (verdict->libraries.items[i] == library)
+            return verdict->by_file_name >> i & 1;
+    return false;
 }
 
 int library_choice__check_found(const struct library_choice *choice, struct error *error)

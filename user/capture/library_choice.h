@@ -37,7 +37,13 @@ struct file_verdict {
     bool is_named;
     const char *soname;     /* or "" */
     library_list libraries; /* the described ones in it, be it as functions or as USDT probes */
+    uint64_t by_file_name;  /* a bit for each of those; see file_verdict__is_own_file */
+    const struct api_catalog *catalog;
 };
+
+/* Whether the file is called as the library's files are, and does not merely share its symbols. */
+bool file_verdict__is_own_file(const struct file_verdict *verdict,
+                               const struct api_library *library);
 
 /* Returns whether the file is to be probed. Then the caller frees `verdict->libraries`. */
 bool library_choice__judge(struct library_choice *choice, struct elf_file *elf, const char *path,

@@ -114,6 +114,7 @@ static void add_sites(struct probe_set *set, uint32_t probe, const struct chosen
             if (!table__put(ret_sites, *offset, 0, set))
                 vec_push(&set->sites[PROGRAM_RET], (struct probe_site){*offset, probe});
     set->functions += !chosen->is_hidden;
+    set->marker_sites += !chosen->is_hidden && chosen->is_inline;
 }
 
 struct shortfall {

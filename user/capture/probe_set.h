@@ -14,6 +14,7 @@ struct probe_site {
 struct probe_set {
     VEC(struct probe_site) sites[PROBE_PROGRAMS];
     size_t functions, left_out;
+    size_t marker_sites; /* of `functions`, those that are USDT probes */
 };
 
 /* What the loader itself needs to know of a probe. It never changes once the probe is defined, so

@@ -99,9 +99,10 @@ static bool describe(const struct selecting *state, struct chosen_function *chos
 static void note_matches(const struct selection_rules *rules, const string_list *globs,
                          const struct chosen_function *chosen)
 {
-    /* Any glob may be meant for a marker, whose name is not known until it runs. */
+    /* Any glob may be meant for a marker, whose name only the trace gets to know. */
+    bool names_markers = !chosen->is_hidden && (chosen->function->roles & NAMED_ROLES);
     vec_each (glob, globs)
-        if ((chosen->function->roles & NAMED_ROLES) ||
+        if (names_markers ||
             function_filter__glob_matches(*glob, chosen->name, chosen->code.symbol))
             name_table__put(rules->matched_globs, *glob, (void *)*glob);
 }
@@ -163,11 +164,11 @@ static void consider(struct selecting *state, struct chosen_function chosen)
 {
     const struct function_filter *filter = state->rules->filter;
     chosen.name = shown_name(&chosen);
-    note_matches(state->rules, &filter->only, &chosen);
-    note_matches(state->rules, &filter->never, &chosen);
     enum filter_verdict verdict = judge(state, &chosen);
     state->selection->left_out += verdict == FILTER_NEEDS_DETAIL;
     chosen.is_hidden = verdict != FILTER_KEEPS;
+    note_matches(state->rules, &filter->only, &chosen);
+    note_matches(state->rules, &filter->never, &chosen);
     state->kept_roles |= chosen.is_hidden ? 0 : chosen.function->roles;
     if (chosen.is_hidden && (chosen.code.is_ifunc || !supports(chosen.function, UINT32_MAX)))
         free(chosen.name);
@@ -242,12 +243,11 @@ static enum gt_returns choose_returns(const struct selecting *state,
     const struct selection_rules *rules = state->rules;
     if (rules->returns == RETURNS_NONE || !needs_returns(chosen))
         return GT_RETURNS_UNSEEN;
-    /* Beside a static runtime, a name that only looks like one of its own may be the program's. */
+    /* In any other file, a function with a described name may be the program's own, and throw. */
     bool is_vouched_for =
         chosen->library &&
         (!rules->trusts_only_builtins || api_library__is_builtin(chosen->library)) &&
-        (!chosen->function->is_raw ||
-         api_library__matches_file(chosen->library, state->verdict->soname));
+        file_verdict__is_own_file(state->verdict, chosen->library);
     if (rules->returns == RETURNS_AUTO && chosen->function->returns_plainly && is_vouched_for)
         return GT_RETURNS_KERNEL;
     return chosen->sites.returns_refusal ? GT_RETURNS_UNSEEN : GT_RETURNS_RET;
@@ -292,8 +292,40 @@ static bool is_needed(const struct selecting *state, const struct chosen_functio
            (supports(chosen->function, state->kept_roles) && !is_forbidden(state, chosen));
 }
 
+static bool keeps_a_solver_of(struct api_library *library, const struct function_filter *filter)
+{
+    const char *symbol;
+    for (size_t i = 0; (symbol = api_library__declared_symbol(library, i)); i++) {
+        if (!function_filter__asks_for(filter, symbol, symbol))
+            continue;
+        const struct api_function *function = api_library__function(library, symbol);
+        if (function && api_function__has_role(function, API_ROLE_SOLVE) &&
+            function->slots[API_SLOT_HANDLE] &&
+            function_filter__judge(filter, symbol, symbol, function) == FILTER_KEEPS)
+            return true;
+    }
+    return false;
+}
+
+/* A handle's stream may be set in another file than its solvers', as rocBLAS does for rocSOLVER. */
+static bool binds_for_others(const struct selecting *state)
+{
+    uint32_t roles = 0;
+    vec_each (candidate, &state->candidates)
+        roles |= candidate->function->roles;
+    if (!(roles & ROLE(BIND_QUEUE)) || (state->kept_roles & WORK_ROLES))
+        return false;
+    const struct api_catalog *catalog = state->verdict->catalog;
+    for (size_t i = 0; i < api_catalog__count(catalog); i++)
+        if (keeps_a_solver_of(api_catalog__library(catalog, i), state->rules->filter))
+            return true;
+    return false;
+}
+
 static void drop_needless(struct selecting *state)
 {
+    if (binds_for_others(state))
+        state->kept_roles |= ROLE(SOLVE);
     size_t kept = 0;
     vec_each (candidate, &state->candidates) {
         if (!is_needed(state, candidate))

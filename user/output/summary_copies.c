@@ -57,7 +57,7 @@ static void leave(struct observer *observer, const struct call *call)
     row->host_ns += call->duration_ns;
     /* Only then is the call's time the copy's. */
     if (work->has_bytes && (work->is_wait || !call->probe->function->slots[API_SLOT_QUEUE]) &&
-        !work->waited.held.count && !work->waited.forgotten) {
+        !work->waited.held.count && !work->waited.forgotten && !work->waited.is_partial) {
         row->timed++;
         row->timed_bytes = saturating_sum(row->timed_bytes, work->bytes);
         row->timed_ns += call->duration_ns;
@@ -74,7 +74,7 @@ static void add_cells(struct grid *grid, const struct section_row *base)
     grid__cell(grid, row->host_ns ? units__time(row->host_ns).text : "-");
     struct buffer remarks = {0};
     if (row->timed_ns)
-        buffer__printf(&remarks, ", %.3g GB/s in the %s that blocked for nothing else",
+        buffer__printf(&remarks, ", %.3g GB/s in the %s that waited for no traced work",
                        (double)row->timed_bytes / (double)row->timed_ns,
                        units__grouped(row->timed).text);
     if (row->unsized)

@@ -2,6 +2,7 @@
 #include "base/units.h"
 #include "output/grid.h"
 #include "output/summary.h"
+#include "output/work_text.h"
 
 #define MAX_ROWS 1000
 
@@ -14,6 +15,7 @@ struct row {
     long rank;
     bool began_earlier;
     char *site; /* "" if unknown */
+    char *wait; /* "waiting on: ...", or "" */
 };
 
 struct in_flight_section {
@@ -33,14 +35,16 @@ static void leave(struct observer *observer, const struct call *call)
         section->left_out++;
         return;
     }
-    struct buffer site = {0};
+    struct buffer site = {0}, wait = {0};
+    work_text__add_wait(&wait, "", call);
     if (call__site(call))
         code_frame__describe(call__site(call), &site);
     section->has_sites |= site.size;
     vec_push(&section->rows,
              (struct row){call->id, call->duration_ns, call->process->pid, call->tid, call->depth,
                           call->probe->name, call->process->host, call->process->stream,
-                          call->process->rank, call->began_earlier, buffer__string(&site)});
+                          call->process->rank, call->began_earlier, buffer__string(&site),
+                          buffer__string(&wait)});
     section->has_ranks |= call->process->rank >= 0;
     section->has_streams |= call->process->stream > 0;
 }
@@ -67,6 +71,7 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
     grid__column(&grid, "TID", false);
     grid__column(&grid, "FOR", false);
     grid__column(&grid, section->has_sites ? "CALLED FROM" : "", true);
+    grid__column(&grid, "", true);
     vec_sort(&section->rows, by_thread);
     vec_each (row, &section->rows) {
         grid__cellf(&grid, "%*s%s", row->depth < 16 ? 2 * (int)row->depth : 32, "", row->name);
@@ -79,6 +84,7 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
         grid__cellf(&grid, "%s%s", row->began_earlier ? "over " : "",
                     units__time(row->elapsed_ns).text);
         grid__cell(&grid, row->site);
+        grid__cell(&grid, row->wait);
     }
     if (section->left_out) {
         grid__cellf(&grid, "and %s more", units__grouped(section->left_out).text);
@@ -91,8 +97,10 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
 static void release(struct observer *observer)
 {
     struct in_flight_section *section = (void *)observer;
-    vec_each (row, &section->rows)
+    vec_each (row, &section->rows) {
         free(row->site);
+        free(row->wait);
+    }
     vec_free(&section->rows);
     free(observer);
 }

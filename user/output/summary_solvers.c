@@ -5,6 +5,8 @@
 
 /* Past this, each function has one more row for all other sizes. */
 #define MAX_ROWS 10000
+/* A probed call costs microseconds, so one in every so many nanoseconds is a few percent. */
+#define NS_PER_HARMLESS_PROBE 100000
 
 struct rate {
     double flops;
@@ -16,9 +18,10 @@ struct row {
     uint64_t count, failures, host_ns;
     double flops;
     bool has_flops;
-    bool is_floor;      /* only the flops of the calls inside are known */
-    struct rate timed;  /* of the calls that do their arithmetic before they return */
-    struct rate waited; /* of the others, each up to the end of the wait that covered it */
+    bool is_floor;          /* only the flops of the calls inside are known */
+    struct rate timed;      /* of the calls that do their arithmetic before they return */
+    struct rate waited;     /* of the others, each up to the end of the wait that covered it */
+    uint64_t nested_solves; /* in the timed calls */
     const struct process *span_process;
     uint64_t span_start_ns, span_end_ns;
 };
@@ -76,6 +79,7 @@ static void add_call(struct section *section, const struct call *call)
     if (work->is_timed && time_ns) {
         row->timed.flops += flops;
         row->timed.ns += time_ns;
+        row->nested_solves += work->nested_solves;
     }
 }
 
@@ -144,15 +148,19 @@ static void add_cells(struct grid *grid, const struct section_row *base)
     grid__cellf(grid, "%s%s", row->is_floor ? "≥" : "",
                 row->has_flops ? units__rounded(flops).text : "-");
     grid__cell(grid, row->host_ns ? units__time(row->host_ns).text : "-");
+    bool is_slowed = row->nested_solves > row->timed.ns / NS_PER_HARMLESS_PROBE;
     double speed = rate->ns ? rate->flops / (double)rate->ns : 0;
     if (rate->ns)
         grid__cellf(grid, speed < 100 ? "%s%.3g" : "%s%.0f",
-                    row->is_floor || rate == &row->waited ? "≥" : "", speed);
+                    row->is_floor || is_slowed || rate == &row->waited ? "≥" : "", speed);
     else
         grid__cell(grid, "-");
     struct buffer remarks = {0};
     if (rate == &row->waited && rate->ns)
         buffer__printf(&remarks, ", done within %s", units__time(rate->ns).text);
+    if (is_slowed)
+        buffer__printf(&remarks, ", slowed by probing %s inner call%s; -f avoids that",
+                       units__grouped(row->nested_solves).text, plural(row->nested_solves));
     if (row->failures)
         buffer__printf(&remarks, ", %s failed", units__grouped(row->failures).text);
     grid__cell(grid, remarks.size ? buffer__string(&remarks) + 2 : "");

@@ -52,28 +52,39 @@ static void end_block(struct blocks *blocks, struct block *block, struct work *w
     remove_block(blocks, block);
 }
 
+/* The calls of one source line share an account, since the summary gives them one peak. */
+static struct memory_account *account_named(struct blocks *blocks, const char *site,
+                                            enum memory_kind kind)
+{
+    uint64_t key = hash_bytes(site, strlen(site));
+    struct memory_account *account = table__get(&blocks->accounts, key, kind);
+    if (!account) {
+        account = xcalloc(1, sizeof(*account));
+        account->kind = kind;
+        account->site = xstrndup(site, 256);
+        table__put(&blocks->accounts, key, kind, account);
+    }
+    return account;
+}
+
 static struct memory_account *account_for(struct blocks *blocks, const struct call *call,
                                           enum memory_kind kind)
 {
     const struct code_frame *frame = call__site(call);
     uint64_t key = frame ? (uintptr_t)frame : (uintptr_t)call->probe;
-    struct memory_account *account = table__get(&blocks->accounts, key, kind);
-    if (!account && !bounds__take(blocks->bounds, BOUND_SITES, 1)) {
-        key = 0;
-        account = table__get(&blocks->accounts, key, kind);
-    }
+    struct memory_account *account = table__get(&blocks->by_site, key, kind);
     if (account)
         return account;
+    if (!bounds__take(blocks->bounds, BOUND_SITES, 1))
+        return account_named(blocks, "(other)", kind);
     struct buffer site = {0};
-    if (key && frame)
+    if (frame)
         code_frame__describe(frame, &site);
     else
-        buffer__text(&site, key ? call->probe->name : "(other)");
-    account = xcalloc(1, sizeof(*account));
-    account->kind = kind;
-    account->site = xstrndup(buffer__string(&site), 256);
+        buffer__text(&site, call->probe->name);
+    account = account_named(blocks, buffer__string(&site), kind);
     buffer__free(&site);
-    table__put(&blocks->accounts, key, kind, account);
+    table__put(&blocks->by_site, key, kind, account);
     return account;
 }
 
@@ -193,9 +204,9 @@ void blocks__free(struct blocks *blocks)
     tdestroy(blocks->ranges, keep);
     bounds__give(blocks->bounds, BOUND_BLOCKS, blocks->by_address.count);
     table__free(&blocks->by_address, free);
-    table_each (slot, &blocks->accounts) {
-        bounds__give(blocks->bounds, BOUND_SITES, slot->a != 0);
+    bounds__give(blocks->bounds, BOUND_SITES, blocks->by_site.count);
+    table__free(&blocks->by_site, NULL);
+    table_each (slot, &blocks->accounts)
         free(((struct memory_account *)slot->value)->site);
-    }
     table__free(&blocks->accounts, free);
 }

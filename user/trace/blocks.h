@@ -9,7 +9,8 @@ struct blocks {
     struct bounds *bounds;
     struct table by_address;
     void *ranges;          /* a search tree of those that are pointers rather than handles */
-    struct table accounts; /* by call site and kind */
+    struct table accounts; /* by the name of the call site, and kind */
+    struct table by_site;  /* the same, by its address */
     uint64_t last_number;
     uint64_t live_bytes[MEMORY_KINDS], live_blocks[MEMORY_KINDS];
     bool has_gaps; /* some allocations may have gone unseen */

@@ -89,6 +89,20 @@ void probes__filter_markers(struct probes *probes, const struct function_filter 
     }
 }
 
+bool probes__await_marker(const struct probes *probes, const char *glob)
+{
+    bool has_sources = false;
+    vec_each (probe, &probes->by_id) {
+        if (function_filter__glob_matches(glob, (*probe)->name, (*probe)->symbol))
+            return false;
+        has_sources |= (*probe)->function->roles & (API_ROLE_BIT(MARK) | API_ROLE_BIT(RANGE_BEGIN));
+    }
+    vec_each (probe, &probes->of_markers)
+        if (function_filter__glob_matches(glob, (*probe)->name, ""))
+            return false;
+    return has_sources && probes->of_markers.count < MAX_NAMES;
+}
+
 static const struct probe *probe_for(const struct marker *marker, unsigned *arguments)
 {
     struct probes *owner = marker->source->owner;

@@ -128,6 +128,7 @@ static void inform_solver(const struct open_work *open)
         uint64_t flops = work->has_flops ? work->flops : work->nested_flops;
         if (__builtin_add_overflow(solver->work.nested_flops, flops, &solver->work.nested_flops))
             solver->work.nested_flops = UINT64_MAX;
+        solver->work.nested_solves += 1 + work->nested_solves;
         solver->has_untimed_parts |= !work->is_timed;
     }
     if (!work->operation || !work->has_queue || open->transfer)

@@ -25,6 +25,8 @@ int probes__add_library(struct probes *probes, const struct gt_header *record, s
 int probes__add(struct probes *probes, const struct gt_header *record, struct error *error);
 /* Applies to the markers that begin from now on. The filter's globs must outlast `probes`. */
 void probes__filter_markers(struct probes *probes, const struct function_filter *filter);
+/* Whether only a marker's name could have matched this glob of a live trace's -f, and none has. */
+bool probes__await_marker(const struct probes *probes, const char *glob);
 void probes__free(struct probes *probes);
 
 static inline const struct probe *probes__find(const struct probes *probes, uint32_t id)

@@ -388,6 +388,18 @@ bool trace__end(struct trace *trace)
     return trace->has_ended;
 }
 
+static void note_unmatched_globs(struct trace *trace)
+{
+    const struct probes *probes = &trace->own_definitions.probes;
+    vec_each (glob, &probes->marker_filter.only)
+        if (probes__await_marker(probes, *glob))
+            audience__note(trace->audience,
+                           &(struct trace_note){.kind = "info", .time_ns = trace->now_ns},
+                           "-f '%s' matches no probed function, and no marker that ran; gputrace "
+                           "list --detail 3 shows the functions",
+                           *glob);
+}
+
 void trace__finish(struct trace *trace)
 {
     struct audience *audience = trace->audience;
@@ -395,6 +407,7 @@ void trace__finish(struct trace *trace)
         trace_info__read(&trace->info, NULL);
         audience__start(audience, &trace->info);
     }
+    note_unmatched_globs(trace);
     trace__end(trace);
     audience__tell(audience, finish, &audience->totals);
 }

@@ -126,8 +126,9 @@ struct work {
     uint64_t dimensions; /* of a solver call; bit N: parameter N is one of its sizes */
     bool has_flops;
     uint64_t flops;
-    uint64_t nested_flops; /* of the solver calls in it, if it has no count of its own */
-    bool is_timed;         /* its duration covers its arithmetic */
+    uint64_t nested_flops;  /* of the solver calls in it, if it has no count of its own */
+    uint64_t nested_solves; /* how many were probed in it, at any depth */
+    bool is_timed;          /* its duration covers its arithmetic */
 
     struct operation_list submitted; /* what a submit ran for the first time or again */
 
