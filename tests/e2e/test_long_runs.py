@@ -147,6 +147,7 @@ def test_diff_ranks_changes_and_fails_past_a_threshold(lab):
     assert "plain_sleep" in run.err and re.search(r"^plain_leaf .* new$", run.out, re.M)
     lab.gputrace("diff --threshold 10% b.* a")
     lab.gputrace("diff --threshold 0 a a")
+    assert_refusal(lab.gputrace("diff --threshold 10 --rank 9 a a", status=1), "no calls")
     assert_refusal(lab.gputrace("diff a missing", status=1), "missing")
 
 
@@ -176,3 +177,13 @@ def test_diff_compares_device_times_where_both_runs_have_them(lab):
     assert "device_a_ns" not in kernels("a host")["slow"]
     for runs, title in ("a b", "DEVICE"), ("a host", "HOST"):
         assert re.findall(r"(\w+) TIME A", lab.gputrace("diff", runs).out) == [title]
+
+
+def test_later_parts_know_what_the_budget_took_off(lab):
+    tracer = lab.start(lab.binary, ZE, "--detail 3 --budget 5% -f *LaunchKernel -f *QueryStatus",
+                       "-w run --rotate 64K -- ./ze setup repeat=20 poll=100000 pause=20 end",
+                       "launch=30000").finish(timeout=60)
+    first, *_ = lab.report(parts(lab)).notes("budget")
+    last = lab.report(parts(lab)[-1])
+    assert first["start_ns"] < last.notes("rotated")[0]["start_ns"], tracer.err
+    assert first in last.notes("budget")

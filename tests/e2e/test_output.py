@@ -134,7 +134,8 @@ def test_a_jobs_log_is_added_to(lab):
     assert text.startswith("earlier\n") and "hello\n" in text and "plain_leaf(" in text
 
 
-def test_errors_need_returns(lab):
+def test_options_that_could_have_no_effect_are_refused(lab):
+    assert_refusal(lab.gputrace("--weight calls -- true", status=2), "folded")
     assert_refusal(lab.gputrace("--errors --returns none -- true", status=2), "--returns none")
 
 

@@ -210,10 +210,11 @@ def test_a_call_from_before_the_attach(lab):
     assert set(drawn.notes["args"].values()) == {"?"}
 
 
-def test_hosts_with_the_same_pid_stay_apart(lab):
+@pytest.mark.parametrize("later_ns", [1, 10**9])
+def test_hosts_with_the_same_pid_stay_apart(lab, later_ns):
     pid, = lab.trace(f"{PLAIN} -w run.gputrace", "./plain outer=2").counts("pid")
     for rank in range(2):
-        data = as_if_from((lab / "run.gputrace").read_bytes(), f"node{rank}", rank, rank)
+        data = as_if_from((lab / "run.gputrace").read_bytes(), f"node{rank}", rank, rank * later_ns)
         (lab / f"{rank}.gputrace").write_bytes(data)
     timeline = redraw(lab, "0.gputrace 1.gputrace")
     assert_same_calls(lab.report("0.gputrace 1.gputrace"), timeline)

@@ -118,3 +118,13 @@ def test_a_bad_recording_among_many_is_named(lab):
     assert f"{names[1]} is damaged" in merged.run.err
     assert merged.counts("rank")[0] == merged.counts("rank")[2] == 3
     assert_refusal(lab.gputrace("report run.gpt ./run.gpt", status=1), "same recording")
+
+
+def test_a_file_from_another_run_is_pointed_out(lab):
+    lab.gputrace(PLAIN, "-w first -- ./plain leaf")
+    for name, seconds in ("soon", 5), ("late", 3600):
+        data = recordings.as_if_from((lab / "first").read_bytes(), name, 1, seconds * 10**9)
+        (lab / name).write_bytes(data)
+    assert "different runs" not in lab.gputrace("report first soon").err
+    assert re.search("late began .* after soon .* different runs",
+                     lab.gputrace("report late first soon").err)

@@ -28,8 +28,11 @@ static int take_run(struct comparison *comparison, enum run run, const struct op
     else if (!status && comparison__gap(comparison, run))
         diag("%s %s, so its counts and times may be too low", name,
              comparison__gap(comparison, run));
-    if (!status && !totals->calls)
+    if (!status && !totals->calls) {
         diag("%s has no calls to compare", name);
+        /* A check of nothing must not pass. */
+        status = options->has_threshold ? EXIT_FAILURE : EXIT_SUCCESS;
+    }
     outputs__free(&outputs);
     if (merge)
         merge__free(merge);

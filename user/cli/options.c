@@ -137,12 +137,22 @@ static int check_interval(struct options *options, struct error *error)
     return 0;
 }
 
+static bool writes_format(const struct options *options, const char *name)
+{
+    bool writes = options->format && !strcmp(options->format->name, name);
+    vec_each (output, &options->outputs)
+        writes |= output->format && !strcmp(output->format->name, name);
+    return writes;
+}
+
 static int check(struct options *options, char **rest, struct error *error)
 {
     if (options->command >= COMMAND_HELP)
         return 0;
     if (options->interval_ns && check_interval(options, error))
         return -EINVAL;
+    if (options->weight && !writes_format(options, "folded"))
+        return error__set(error, -EINVAL, "--weight is for folded stacks; add -o folded:FILE");
     if (options->shown.until_ns && options->shown.until_ns <= options->shown.since_ns)
         return error__set(error, -EINVAL, "--until must be later than --since");
     if ((options->command == COMMAND_LIST || options->command == COMMAND_DIFF) && options->format &&

@@ -19,11 +19,25 @@ void lanes__return(struct lanes *lanes, uint64_t track, uint64_t time_ns)
     vec_push(&lanes->idle, (struct lane){track, time_ns});
 }
 
-/* Perfetto tells processes apart by pid alone, and those of different hosts may share one. */
-static uint32_t unused_pid(const struct perfetto_tracks *tracks, uint32_t real)
+static void *stream_mark(const struct process *process)
 {
-    uint32_t pid = real % PID_STRIDE;
-    for (unsigned tries = 0; table__get(&tracks->pids, pid, 0); tries++)
+    return (void *)((uintptr_t)process->stream + 1);
+}
+
+/* Merged recordings take turns, so a process that has ended may overlap another's that has yet to
+ * be seen. A pid therefore stays with its recording. */
+static bool is_taken(const struct perfetto_tracks *tracks, uint32_t pid,
+                     const struct process *process)
+{
+    const void *holder = table__get(&tracks->pids, pid, 0);
+    return holder && holder != stream_mark(process);
+}
+
+/* Perfetto tells processes apart by pid alone, and those of different hosts may share one. */
+static uint32_t unused_pid(const struct perfetto_tracks *tracks, const struct process *process)
+{
+    uint32_t pid = process->pid % PID_STRIDE;
+    for (unsigned tries = 0; is_taken(tracks, pid, process); tries++)
         pid += tries < MAX_PID_STRIDES ? PID_STRIDE : 1;
     return pid;
 }
@@ -46,7 +60,7 @@ struct process_tracks *perfetto_tracks__process(struct perfetto_tracks *tracks,
     if (own)
         return own;
     own = xcalloc(1, sizeof(*own));
-    own->pid = unused_pid(tracks, process->pid);
+    own->pid = unused_pid(tracks, process);
     own->sweep_at = THREADS_KEPT;
     struct buffer name = {0};
     describe_process(&name, process, own->pid);
@@ -171,7 +185,7 @@ void perfetto_tracks__end_process(struct perfetto_tracks *tracks, const struct p
     struct process_tracks *own = table__remove(&tracks->processes, (uintptr_t)process, 0);
     if (!own)
         return;
-    table__remove(&tracks->pids, own->pid, 0);
+    table__put(&tracks->pids, own->pid, 0, stream_mark(process));
     free_process(own);
 }
 

@@ -61,7 +61,7 @@ struct placement {
 struct perfetto_tracks {
     struct perfetto_stream *stream;
     struct table processes;  /* by their struct process */
-    struct table pids;       /* the same, by the pid that Perfetto knows */
+    struct table pids;       /* by the pid that Perfetto knows: its process, or then its stream */
     struct table placements; /* by call id */
 };
 

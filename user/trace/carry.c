@@ -105,10 +105,10 @@ struct carry *carry__new(void)
     return carry;
 }
 
-/* What was never probed, or was turned off with ctl, is as true of every later part. */
+/* What was never probed, or was turned off by ctl or --budget, is as true of every later part. */
 static struct buffer *keeper_of_note(struct carry *carry, const char *kind)
 {
-    if (!strcmp(kind, "skipped"))
+    if (!strcmp(kind, "skipped") || !strcmp(kind, "budget"))
         return carry->notes.size < MAX_NOTE_BYTES ? &carry->notes : NULL;
     if (strcmp(kind, "control") != 0)
         return NULL;

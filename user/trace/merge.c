@@ -7,6 +7,8 @@
 /* Taking turns record by record spends most of the time on cache misses, and hosts' clocks seldom
  * agree better than this anyway. */
 #define TURN_NS NS_PER_MS
+/* More than the ranks of a short job start apart. */
+#define SEPARATE_RUNS_NS (10 * NS_PER_S)
 
 struct source {
     struct recording *recording;
@@ -181,9 +183,22 @@ static void begin(struct merge *merge)
     vec_sort(&merge->heap, by_due_time);
 }
 
+/* A pattern such as run.* also matches what an earlier job with more ranks left behind. */
+static void note_separate_run(struct merge *merge, const struct source *source)
+{
+    uint64_t ended_ns = merge->audience->totals.duration_ns;
+    if (!merge->audience->open.count && source->offset_ns > ended_ns + SEPARATE_RUNS_NS)
+        audience__note(
+            merge->audience, &(struct trace_note){.kind = "info", .time_ns = source->offset_ns},
+            "%s began %s after %s and all before it had ended; they are from different "
+            "runs, or their hosts' clocks disagree",
+            source->name, units__time(source->offset_ns - ended_ns).text, source[-1].name);
+}
+
 static struct trace *trace_for(struct merge *merge, struct source *source)
 {
     if (!source->trace) {
+        note_separate_run(merge, source);
         struct trace_place place = {&merge->definitions, &merge->info, source->index,
                                     source->offset_ns};
         source->trace = trace__new_merged(merge->audience, &place);
