@@ -169,8 +169,9 @@ def test_pmu_multiplexed_counts_are_scaled_and_marked(lab):
 @needs_pmu
 @pytest.mark.small
 def test_pmu_overflows_are_sampled(lab):
-    trace = lab.trace(f"{PLAIN} -f plain_loop --sample instructions@1000000",
+    """QEMU raises an overflow only at a timer tick, so the period is longer than one."""
+    trace = lab.trace(f"{PLAIN} -f plain_loop --sample instructions@5000000",
                       "./plain loop=50000000")
     inside = [sample for sample in trace.of_type("sample") if sample["func"] == "plain_loop"]
-    assert len(inside) == pytest.approx(100, abs=10)
+    assert len(inside) == pytest.approx(20, abs=2)
     assert {sample["call"] for sample in inside} == {trace.calls[0]["id"]}

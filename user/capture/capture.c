@@ -75,6 +75,8 @@ void capture__finish(struct capture *capture)
     record__add_number(&record, TAG_UNSPILLED, losses.unspilled);
     if (capture->session.costs.is_measured) {
         struct buffer names = {0};
+        if (capture->watcher.held_ns > overhead__delay_ns(&capture->overhead))
+            buffer__text(&names, "attaching");
         overhead__name_costliest(&capture->overhead, &names);
         record__add_number(&record, TAG_OVERHEAD_NS,
                            overhead__delay_ns(&capture->overhead) + capture->watcher.held_ns);

@@ -96,7 +96,7 @@ void overhead__name_costliest(const struct overhead *overhead, struct buffer *na
     for (size_t i = 0; i < ranks.count && i < NAMED_FUNCTIONS &&
                        ranks.items[i].cost_ns > ranks.items[0].cost_ns / 10;
          i++)
-        buffer__printf(names, "%s%.80s", i ? ", " : "",
+        buffer__printf(names, "%s%.80s", names->size ? ", " : "",
                        probe_registry__facts(overhead->registry, ranks.items[i].probe)->name);
     vec_free(&ranks);
 }

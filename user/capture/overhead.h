@@ -29,7 +29,7 @@ struct overhead {
 
 void overhead__take(struct overhead *overhead, const struct gt_header *record);
 uint64_t overhead__delay_ns(const struct overhead *overhead);
-/* "a, b, c": the functions that cost most. */
+/* Adds the functions that cost most to a list such as "a, b". */
 void overhead__name_costliest(const struct overhead *overhead, struct buffer *names);
 
 typedef VEC(uint32_t) probe_list;
