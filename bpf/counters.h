@@ -30,6 +30,7 @@ static __always_inline void counters_switch_out(struct task_struct *task, struct
         thread->has_counter_base = false;
     thread->is_switched_out = true;
     thread->switched_out_ns = now_ns;
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): the size is one of its cases */
     thread->waits_for_io = BPF_CORE_READ_BITFIELD(task, in_iowait);
     EACH_EVENT (i)
         thread->counter_sums[i] += now[i] - thread->counter_bases[i];

@@ -60,5 +60,6 @@ def test_soak(lab):
     print(f"\n{len(samples)} attachments, {calls} calls; KiB and descriptors of the tracer and of "
           f"the job: {middle} in the middle third, {last} in the last")
     tracer_kib = 1024 if third >= WARM_UP_ROUNDS else 32 * 1024
+    assert steady.err.count("Test device") <= 1, "ended children leave no rows behind"
     for before, after, allowance in zip(middle, last, (tracer_kib, 2, 1024, 0)):
         assert after - before <= allowance

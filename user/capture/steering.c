@@ -66,6 +66,11 @@ void capture__pause(struct capture *capture, bool paused)
 {
     programs__pause(capture->session.programs, paused);
     post_gap(capture);
+    if (!paused)
+        return;
+    struct buffer record = {0};
+    record__begin(&record, RECORD_PAUSE, clock_ns(CLOCK_MONOTONIC), 0);
+    programs__spill(capture->session.programs, &record);
 }
 
 int capture__refilter(struct capture *capture, const struct function_filter *filter,

@@ -38,6 +38,12 @@ bool device_process__has_room(struct device_process *state, bool has_room)
 
 void device_process__tell(const struct device_process *state, struct device_news news)
 {
+    struct device *used = news.interval ? (struct device *)news.interval->device : NULL;
+    if (used && !used->is_told) {
+        used->is_told = true;
+        if (*used->name)
+            device_process__tell(state, (struct device_news){.described = used});
+    }
     news.process = state->process;
     audience__tell(state->owner->audience, device, &news);
 }
@@ -49,11 +55,11 @@ struct device *device_process__device(struct device_process *state, uint64_t han
     struct device *device = table__get(&state->devices, handle, is_current);
     if (device || !device_process__has_room(state, owner->device_count < MAX_DEVICES))
         return device;
-    device = arena__alloc(&owner->arena, sizeof(*device));
-    *device = (struct device){.number = ++owner->device_count,
-                              .pid = state->process->pid,
-                              .handle = handle,
-                              .is_current = is_current};
+    device = owner->spare_devices.count ? owner->spare_devices.items[--owner->spare_devices.count]
+                                        : arena__alloc(&owner->arena, sizeof(*device));
+    unsigned number = device->number ? device->number : ++owner->device_count;
+    *device = (struct device){
+        .number = number, .pid = state->process->pid, .handle = handle, .is_current = is_current};
     table__put(&state->devices, handle, is_current, device);
     return device;
 }
@@ -65,8 +71,13 @@ void device_process__describe(struct device_process *state, struct device *devic
                    device->free_bytes == changed->free_bytes &&
                    device->has_free_bytes == changed->has_free_bytes;
     *device = *changed;
-    if (!is_same)
-        device_process__tell(state, (struct device_news){.described = device});
+    /* Every short-lived process asks for the name, and once says all that there is to say. */
+    struct table *names = &state->owner->device_names;
+    if (is_same || (!device->is_told && !device->has_bytes && !device->has_free_bytes &&
+                    table__put(names, hash_bytes(device->name, strlen(device->name)), 0, names)))
+        return;
+    device->is_told = true;
+    device_process__tell(state, (struct device_news){.described = device});
 }
 
 void *device_process__entry(struct device_process *state, struct table *table, uint64_t a,
@@ -183,6 +194,9 @@ static void process_end(struct observer *observer, const struct process *process
     if (!state)
         return;
     device_reports__tell_missing(state);
+    table_each (slot, &state->devices)
+        if (!((struct device *)slot->value)->is_told)
+            vec_push(&owner->spare_devices, slot->value);
     free_state(state);
 }
 
@@ -199,6 +213,8 @@ static void release(struct observer *observer)
     owner->audience = &nobody;
     table__free(&owner->processes, free_state);
     table__free(&owner->scopes, NULL);
+    table__free(&owner->device_names, NULL);
+    vec_free(&owner->spare_devices);
     name_table__free(&owner->kernels, NULL);
     arena__free(&owner->arena);
     free(owner);

@@ -15,6 +15,7 @@ struct device {
     char name[256];  /* from the target; may be empty */
     bool has_bytes, has_free_bytes;
     uint64_t bytes, free_bytes;
+    bool is_told; /* outputs know of it; else it goes with its process */
 };
 
 /* The ranges around a launch, innermost first and each name once. They last as devices do. */

@@ -15,6 +15,8 @@ TAILQ_HEAD(wait_list, device_wait);
 
 struct device_time {
     struct observer observer;
+    VEC(struct device *) spare_devices;
+    struct table device_names; /* that have been told, by hash */
     struct audience *audience;
     struct table processes; /* by their address */
     struct arena arena;     /* of devices, scopes and kernels */
