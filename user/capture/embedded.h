@@ -17,4 +17,4 @@ bool embedded_library__is_built(enum embedded_library library);
 /* Puts the library where any user can load it but only this one can change it. It stays there,
  * named by its contents, because processes that outlive the tracer still name it in their
  * environment. The caller frees the path. */
-int embedded_library__install(enum embedded_library library, char **path, struct error *error);
+int embedded_library__install(enum embedded_library which, char **path, struct error *error);

@@ -145,7 +145,8 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
         buffer__printf(&line, ", estimated overhead %s%.*f%%",
                        totals->overhead < MAX_OVERHEAD ? "" : "over ", percent < 10, percent);
         if (*totals->costliest && percent >= 0.05)
-            buffer__printf(&line, " (most for %s)", totals->costliest);
+            buffer__printf(&line, " (%s, most for %s)", units__time(totals->delay_ns).text,
+                           totals->costliest);
     }
     diag("%s", buffer__string(&line));
     buffer__free(&line);

@@ -121,10 +121,13 @@ static void add_identity(struct grid *grid, const struct row *row)
     grid__cell(grid, subject->has_free_bytes ? units__size(subject->free_bytes).text : "-");
 }
 
-static void add_use(struct grid *grid, struct row *row)
+/* Work that a filter hid would pass for idle time. */
+static void add_use(struct grid *grid, struct row *row, const struct call_filter *filter)
 {
     merge(row);
     uint64_t busy_ns = row->busy_ns, span_ns = row->last_ns - row->first_ns;
+    if (filter->depth || filter->errors_only || filter->min_duration_ns)
+        span_ns = 0;
     vec_each (span, &row->spans)
         busy_ns += span->end_ns - span->start_ns;
     grid__cell(grid, span_ns ? units__time(busy_ns).text : "-");
@@ -145,7 +148,7 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
         grid__column(&grid, titles[i], !i);
     vec_each (row, &section->rows) {
         add_identity(&grid, *row);
-        add_use(&grid, *row);
+        add_use(&grid, *row, section->settings.filter);
     }
     grid__print(&grid, &section->settings.writer->buffer, section->settings.uses_colour);
 }

@@ -51,6 +51,7 @@ struct trace_totals {
     /* The slowdown that the probes are estimated to have caused, in the stream that had most. */
     bool has_overhead;
     double overhead;
+    uint64_t delay_ns;
     char costliest[256]; /* the functions that it went to */
 };
 

@@ -179,6 +179,7 @@ static void take_overhead(struct trace *trace, const struct gt_header *end)
         return;
     totals->has_overhead = true;
     totals->overhead = overhead;
+    totals->delay_ns = delay_ns;
     snprintf(totals->costliest, sizeof(totals->costliest), "%s", record__text(end, TAG_NAME));
 }
 
