@@ -1,9 +1,11 @@
-/* What nesting.c shares with ranges.c, markers.c and pauses.c. */
+/* What the nesting files share with each other, and with ranges.c, markers.c and pauses.c. */
 #pragma once
 
 #include "trace/nesting.h"
 #include "trace/pauses.h"
 #include "trace/value.h"
+
+#define REGION_BITS 15
 
 struct thread {
     struct open_call *innermost; /* on its own stack */
@@ -60,7 +62,7 @@ static inline struct traced_process *process_of(const struct open_call *open)
                                         .stream = (nesting)->stream},  \
                    __VA_ARGS__)
 
-/* ---- nesting.c ---- */
+/* ---- nesting.c, nesting_place.c and nesting_calls.c ---- */
 
 /* Finds its place: sets `thread` and `outer`, and ends the calls that it shows to be gone. */
 void nesting__locate(struct nesting *nesting, struct open_call *open);
@@ -72,6 +74,9 @@ void nesting__close(struct nesting *nesting, struct open_call *open, enum call_e
 void nesting__measure(const struct nesting *nesting, struct open_call *open);
 /* Ends it and the calls inside it. Ranges among them that the program has not ended are carried. */
 void nesting__abandon(struct nesting *nesting, struct open_call *open);
+/* The same, as `end`. With CALL_OPEN for that, each one's likeliest reason. */
+void nesting__end_chain(struct nesting *nesting, struct open_call *last, enum call_end end,
+                        uint64_t now_ns);
 /* For what happens between records. */
 void nesting__forget_counters(struct nesting *nesting);
 void nesting__recycle(struct nesting *nesting, struct open_call *open);
