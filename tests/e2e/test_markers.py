@@ -48,6 +48,12 @@ def test_a_range_has_a_duration_counters_and_a_summary_row(lab):
     assert shown(lab.report("run")) == shown(trace)
 
 
+def test_a_mark_has_a_count_and_no_times(lab):
+    lab.trace("-e none -o summary:summary", "./marked repeat=3 mark=tick")
+    row = re.search(r"^tick .*", (lab / "summary").read_text(), re.M)[0]
+    assert row.split() == ["tick", "3"] + ["-"] * 6
+
+
 @pytest.mark.small
 def test_scopes_end_when_an_exception_leaves_them(lab):
     trace = lab.trace("", "./scoped")

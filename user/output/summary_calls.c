@@ -12,6 +12,7 @@ struct row {
     char *key; /* the name, a newline, and the library */
     char *name, *file;
     bool shares_name;
+    bool is_mark; /* an instant has no times */
     uint64_t count, failures, self_ns;
     uint64_t watched_ns, blocked_ns, cpu_wait_ns; /* of the calls whose time off the CPU is known */
     struct counter_sums counters, self_counters;
@@ -41,6 +42,7 @@ static struct row *row_for(struct calls_section *section, const struct probe *pr
     } else {
         row = xcalloc(1, sizeof(*row));
         row->key = key;
+        row->is_mark = true;
         row->name = xstrdup(probe->name);
         row->file = xstrdup(probe->file);
         name_table__put(&section->by_key, key, row);
@@ -49,6 +51,7 @@ static struct row *row_for(struct calls_section *section, const struct probe *pr
             namesake->shares_name = row->shares_name = true;
         vec_push(&section->rows, row);
     }
+    row->is_mark &= probe->kind == PROBE_MARK;
     table__put(&section->by_probe, (uintptr_t)probe, 0, row);
     return row;
 }
@@ -68,7 +71,7 @@ static void leave(struct observer *observer, const struct call *call)
     struct row *row = row_for(section, call->probe);
     row->count++;
     row->failures += call->failed;
-    if (call->end != CALL_RETURNED)
+    if (call->end != CALL_RETURNED || row->is_mark)
         return;
     histogram__add(&row->durations, call->duration_ns);
     row->self_ns += call__self_ns(call);
@@ -144,7 +147,7 @@ static void add_row(const struct calls_section *section, struct grid *grid, cons
     struct buffer remarks = {0};
     if (row->failures)
         buffer__printf(&remarks, ", %s failed", units__grouped(row->failures).text);
-    if (timed < row->count)
+    if (timed < row->count && !row->is_mark)
         buffer__printf(&remarks, ", %s untimed", units__grouped(row->count - timed).text);
     grid__cell(grid, remarks.size ? buffer__string(&remarks) + 2 : "");
     buffer__free(&remarks);
