@@ -8,7 +8,10 @@ ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 INCLUDES := -D_GNU_SOURCE -Iuser -Ibpf -isystem $(BUILD)/generated
-COMPILE = $(CC) -std=gnu11 $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -MD -MP
+# On x86-64 gcc clears a mid-sized struct with `rep stos`, which takes longer than a call of memset.
+TUNING := $(shell $(CC) -mstringop-strategy=libcall -E -x c /dev/null >/dev/null 2>&1 && \
+	echo -mstringop-strategy=libcall)
+COMPILE = $(CC) -std=gnu11 $(WARNINGS) $(TUNING) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -MD -MP
 LIBRARIES := -lbpf -lelf -lzstd -lz -liberty $(if $(filter x86_64,$(ARCH)),-lZydis) -lm -pthread
 
 SOURCES := $(filter-out user/agent/%,$(wildcard user/*/*.c))

@@ -18,15 +18,27 @@ void buffer__fill(struct buffer *buffer, char c, size_t count)
     buffer->size += count;
 }
 
+static size_t count_digits(uint64_t number)
+{
+    size_t count = 1;
+    for (; number >= 10000; number /= 10000)
+        count += 4;
+    return count + (number >= 10) + (number >= 100) + (number >= 1000);
+}
+
+/* In place and two digits a step: JSON lines are mostly numbers. */
 void buffer__unsigned(struct buffer *buffer, uint64_t number)
 {
-    char digits[20];
-    size_t at = sizeof(digits);
-    do {
-        digits[--at] = (char)('0' + number % 10);
-        number /= 10;
-    } while (number);
-    buffer__add(buffer, digits + at, sizeof(digits) - at);
+    size_t at = count_digits(number);
+    char *digits = buffer__room(buffer, at);
+    buffer->size += at;
+    for (; at >= 2; at -= 2, number /= 100) {
+        uint8_t pair = (uint8_t)(number % 100);
+        digits[at - 1] = (char)('0' + pair % 10);
+        digits[at - 2] = (char)('0' + pair / 10);
+    }
+    if (at)
+        digits[0] = (char)('0' + number);
 }
 
 void buffer__signed(struct buffer *buffer, int64_t number)
@@ -38,15 +50,13 @@ void buffer__signed(struct buffer *buffer, int64_t number)
 
 void buffer__hex(struct buffer *buffer, uint64_t number)
 {
-    char digits[18];
-    size_t at = sizeof(digits);
-    do {
+    size_t at = 2 + (size_t)(67 - __builtin_clzll(number | 1)) / 4;
+    char *digits = buffer__room(buffer, at);
+    buffer->size += at;
+    digits[0] = '0';
+    digits[1] = 'x';
+    for (; at > 2; number >>= 4)
         digits[--at] = "0123456789abcdef"[number & 15];
-        number >>= 4;
-    } while (number);
-    digits[--at] = 'x';
-    digits[--at] = '0';
-    buffer__add(buffer, digits + at, sizeof(digits) - at);
 }
 
 void buffer__printf(struct buffer *buffer, const char *format, ...)

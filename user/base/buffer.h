@@ -23,9 +23,11 @@ static inline char *buffer__room(struct buffer *buffer, size_t extra)
 
 static inline void buffer__add(struct buffer *buffer, const void *bytes, size_t size)
 {
-    if (size)
-        memcpy(buffer__room(buffer, size), bytes, size);
+    if (!size)
+        return;
+    char *room = buffer__room(buffer, size);
     buffer->size += size;
+    memcpy(room, bytes, size);
 }
 
 static inline void buffer__text(struct buffer *buffer, const char *text)

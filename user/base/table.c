@@ -13,11 +13,13 @@ static uint64_t mix(uint64_t x)
 
 static size_t home(const struct table *table, uint64_t a, uint64_t b)
 {
-    return mix(a * 0x9e3779b97f4a7c15U + b) & (table->capacity - 1);
+    /* One wide multiplication, since a call takes a dozen lookups. */
+    __uint128_t product = (__uint128_t)(a + b * 0xd6e8feb86659fd93U) * 0x9e3779b97f4a7c15U;
+    return (size_t)(product >> 64 ^ product >> 32) & (table->capacity - 1);
 }
 
 /* The key's slot, or the empty one where it belongs. */
-static struct table_slot *find(const struct table *table, uint64_t a, uint64_t b)
+static inline struct table_slot *find(const struct table *table, uint64_t a, uint64_t b)
 {
     for (size_t at = home(table, a, b);; at = (at + 1) & (table->capacity - 1)) {
         struct table_slot *slot = &table->slots[at];

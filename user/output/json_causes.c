@@ -1,34 +1,19 @@
 #include "output/json_causes.h"
 
-#include "base/escape.h"
-
-static void add_string(struct buffer *out, const char *prefix, const char *text)
-{
-    buffer__text(out, prefix);
-    escape__json(out, text, strlen(text));
-}
-
-static void add_number(struct buffer *out, const char *prefix, bool is_known, uint64_t number)
-{
-    buffer__text(out, prefix);
-    if (is_known)
-        buffer__unsigned(out, number);
-    else
-        buffer__text(out, "null");
-}
+#include "output/json_fields.h"
 
 static void add_counters(struct buffer *out, const struct call *call, const struct trace_info *info)
 {
     buffer__text(out, ",\"counters\":{");
     for (unsigned i = 0; i < info->counter_count; i++) {
-        add_string(out, i ? "," : "", info->counters[i]);
-        add_number(out, ":", call__knows_counter(call, i), call->counters[i]);
+        json__string(out, i ? "," : "", info->counters[i]);
+        json__optional(out, ":", call__knows_counter(call, i), call->counters[i]);
     }
     buffer__char(out, '}');
     unsigned scaled = call->scaled_counters & ((1U << info->counter_count) - 1);
     for (unsigned rest = scaled; rest; rest &= rest - 1)
-        add_string(out, rest == scaled ? ",\"scaled\":[" : ",",
-                   info->counters[__builtin_ctz(rest)]);
+        json__string(out, rest == scaled ? ",\"scaled\":[" : ",",
+                     info->counters[__builtin_ctz(rest)]);
     buffer__text(out, scaled ? "]" : "");
 }
 
@@ -40,28 +25,28 @@ static void add_callers(struct buffer *out, const struct call *call)
     buffer__text(out, ",\"stack\":[");
     size_t count = 0;
     for (const struct code_frame *frame; (frame = callers__next(&callers)); count++) {
-        add_string(out, count ? ",{\"func\":" : "{\"func\":", frame->function);
+        json__string(out, count ? ",{\"func\":" : "{\"func\":", frame->function);
         if (*frame->file) {
-            add_string(out, ",\"file\":", frame->file);
-            add_number(out, ",\"line\":", true, frame->line);
+            json__string(out, ",\"file\":", frame->file);
+            json__number(out, ",\"line\":", frame->line);
         }
         if (*frame->module)
-            add_string(out, ",\"lib\":", frame->module);
+            json__string(out, ",\"lib\":", frame->module);
         buffer__char(out, '}');
     }
     buffer__char(out, ']');
     if (callers.shortfall)
-        add_string(out, ",\"stack_note\":", callers.shortfall);
+        json__string(out, ",\"stack_note\":", callers.shortfall);
 }
 
 void json_causes__add(struct buffer *out, const struct call *call, const struct trace_info *info)
 {
     add_counters(out, call, info);
     if (info->layout.off_cpu_slot != NO_SLOT) {
-        add_number(out, ",\"off_cpu_ns\":", call->has_off_cpu, call->off_cpu_ns);
-        add_number(out, ",\"blocked_ns\":", call->has_cpu_wait,
-                   call->off_cpu_ns - call->cpu_wait_ns);
-        add_number(out, ",\"cpu_wait_ns\":", call->has_cpu_wait, call->cpu_wait_ns);
+        json__optional(out, ",\"off_cpu_ns\":", call->has_off_cpu, call->off_cpu_ns);
+        json__optional(out, ",\"blocked_ns\":", call->has_cpu_wait,
+                       call->off_cpu_ns - call->cpu_wait_ns);
+        json__optional(out, ",\"cpu_wait_ns\":", call->has_cpu_wait, call->cpu_wait_ns);
     }
     add_callers(out, call);
 }
@@ -69,18 +54,18 @@ void json_causes__add(struct buffer *out, const struct call *call, const struct 
 void json_sample__add(struct buffer *out, const struct trace_sample *sample)
 {
     const struct symbol *symbol = sample->symbol;
-    add_number(out, "{\"type\":\"sample\",\"call\":", sample->call,
-               sample->call ? sample->call->id : 0);
+    json__optional(out, "{\"type\":\"sample\",\"call\":", sample->call,
+                   sample->call ? sample->call->id : 0);
     if (sample->process->host)
-        add_string(out, ",\"host\":", sample->process->host);
-    add_number(out, ",\"pid\":", true, sample->process->pid);
-    add_number(out, ",\"tid\":", true, sample->tid);
-    add_number(out, ",\"start_ns\":", true, sample->time_ns);
+        json__string(out, ",\"host\":", sample->process->host);
+    json__number(out, ",\"pid\":", sample->process->pid);
+    json__number(out, ",\"tid\":", sample->tid);
+    json__number(out, ",\"start_ns\":", sample->time_ns);
     buffer__text(out, ",\"address\":\"");
     buffer__hex(out, sample->address);
     if (symbol && symbol->frame_count) {
-        add_string(out, "\",\"func\":", symbol->frames[symbol->frame_count - 1].function);
-        add_string(out, ",\"lib\":", symbol->module);
+        json__string(out, "\",\"func\":", symbol->frames[symbol->frame_count - 1].function);
+        json__string(out, ",\"lib\":", symbol->module);
     } else {
         buffer__text(out, "\",\"func\":null,\"lib\":null");
     }

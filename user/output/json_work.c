@@ -1,25 +1,13 @@
 #include "output/json_work.h"
 
-#include "base/escape.h"
+#include "output/json_fields.h"
 #include "trace/work.h"
-
-static void add_number(struct buffer *out, const char *prefix, uint64_t number)
-{
-    buffer__text(out, prefix);
-    buffer__unsigned(out, number);
-}
-
-static void add_string(struct buffer *out, const char *prefix, const char *text)
-{
-    buffer__text(out, prefix);
-    escape__json(out, text, strlen(text));
-}
 
 static void add_extent(struct buffer *out, const char *prefix, const uint64_t extent[3])
 {
     buffer__text(out, prefix);
     for (int i = 0; i < 3; i++)
-        add_number(out, i ? "," : "[", extent[i]);
+        json__number(out, i ? "," : "[", extent[i]);
     buffer__char(out, ']');
 }
 
@@ -39,7 +27,7 @@ static void add_ids(struct buffer *out, const char *prefix, const struct operati
     buffer__char(out, '[');
     for (size_t i = 0; i < ids.count; i++)
         if (!i || ids.items[i] != ids.items[i - 1])
-            add_number(out, i ? "," : "", ids.items[i]);
+            json__number(out, i ? "," : "", ids.items[i]);
     buffer__char(out, ']');
     vec_free(&ids);
 }
@@ -48,13 +36,13 @@ static void add_memory(struct buffer *out, const struct work *work)
 {
     enum memory_kind kind = work->destination.kind;
     if (work->kind == WORK_COPY)
-        add_string(out, ",\"from\":", memory_kind__name(work->source.kind));
+        json__string(out, ",\"from\":", memory_kind__name(work->source.kind));
     if (work->kind == WORK_COPY || work->kind == WORK_FILL)
-        add_string(out, ",\"to\":", memory_kind__name(kind));
+        json__string(out, ",\"to\":", memory_kind__name(kind));
     if (work->kind == WORK_ALLOC || work->changes.count)
-        add_string(out, ",\"memory\":", memory_kind__name(kind));
+        json__string(out, ",\"memory\":", memory_kind__name(kind));
     if (work->changes.count)
-        add_number(out, ",\"live_bytes\":", work->live_bytes[kind]);
+        json__number(out, ",\"live_bytes\":", work->live_bytes[kind]);
 }
 
 void json_work__add(struct buffer *out, const struct call *call)
@@ -63,21 +51,18 @@ void json_work__add(struct buffer *out, const struct call *call)
     if (!work || work->kind == WORK_NONE)
         return;
     if (work->kernel)
-        add_string(out, ",\"kernel\":", work->kernel->name);
+        json__string(out, ",\"kernel\":", work->kernel->name);
     if (work->has_grid)
         add_extent(out, work->is_grid_in_items ? ",\"items\":" : ",\"grid\":", work->grid);
     if (work->has_block)
         add_extent(out, ",\"block\":", work->block);
-    if (work->has_queue) {
-        buffer__text(out, ",\"queue\":\"");
-        buffer__hex(out, work->queue);
-        buffer__char(out, '"');
-    }
+    if (work->has_queue)
+        json__hex(out, ",\"queue\":", work->queue);
     if (work->has_bytes)
-        add_number(out, ",\"bytes\":", work->bytes);
+        json__number(out, ",\"bytes\":", work->bytes);
     add_memory(out, work);
     if (work->has_flops && work->has_effect)
-        add_number(out, ",\"flops\":", work->flops);
+        json__number(out, ",\"flops\":", work->flops);
     if (work->kind != WORK_MARKER)
         buffer__text(out, work->is_counted ? ",\"counted\":true" : ",\"counted\":false");
     if (work->operation && work->operation->is_recorded)
@@ -87,7 +72,7 @@ void json_work__add(struct buffer *out, const struct call *call)
     if (work->is_wait)
         add_ids(out, ",\"waited_on\":", &work->waited);
     if (work->waited.forgotten)
-        add_number(out, ",\"waited_on_earlier\":", work->waited.forgotten);
+        json__number(out, ",\"waited_on_earlier\":", work->waited.forgotten);
     if (work->waited.is_partial || work->submitted.is_partial)
         buffer__text(out, ",\"partial\":true");
 }

@@ -1,45 +1,33 @@
 /* One JSON object a line. docs/json.md is the contract. */
-#include "base/escape.h"
+#include "base/table.h"
 #include "output/formats.h"
 #include "output/json_causes.h"
 #include "output/json_device.h"
+#include "output/json_fields.h"
 #include "output/json_work.h"
 #include "trace/marker_probes.h"
 
 #define SCHEMA "1"
 
+/* What all the lines of one probe have in common, escaped once. */
+struct probe_text {
+    struct buffer names; /* lib, and for a function func and channel */
+    size_t key_count;
+    struct buffer keys[]; /* by parameter */
+};
+
 struct jsonl {
     struct observer observer;
     struct writer *writer;
     const struct trace_info *info;
+    struct table texts; /* by probe */
     struct buffer word;
     bool met_cut;
 };
 
-static void add_string(struct buffer *out, const char *prefix, const char *text)
-{
-    buffer__text(out, prefix);
-    escape__json(out, text, strlen(text));
-}
-
-static void add_number(struct buffer *out, const char *prefix, uint64_t number)
-{
-    buffer__text(out, prefix);
-    buffer__unsigned(out, number);
-}
-
-static void add_optional(struct buffer *out, const char *prefix, bool is_known, uint64_t number)
-{
-    buffer__text(out, prefix);
-    if (is_known)
-        buffer__unsigned(out, number);
-    else
-        buffer__text(out, "null");
-}
-
 static void add_key(struct buffer *out, size_t index, const char *name)
 {
-    add_string(out, index ? "," : "", name);
+    json__string(out, index ? "," : "", name);
     buffer__char(out, ':');
 }
 
@@ -49,17 +37,58 @@ static void end_line(struct jsonl *jsonl)
     writer__commit(jsonl->writer);
 }
 
+static const struct probe_text *text_for(struct jsonl *jsonl, const struct probe *probe)
+{
+    struct probe_text *text = table__get(&jsonl->texts, (uintptr_t)probe, 0);
+    if (text)
+        return text;
+    const struct api_function *function = probe->function;
+    text = xcalloc(1, sizeof(*text) + function->param_count * sizeof(*text->keys));
+    json__string(&text->names, ",\"lib\":", probe->file);
+    if (probe->kind == PROBE_FUNCTION) {
+        json__string(&text->names, ",\"func\":", probe->name);
+        json__string(&text->names, ",\"channel\":", api_channel__name(function->channel));
+    }
+    text->key_count = function->param_count;
+    for (size_t i = 0; i < text->key_count; i++)
+        add_key(&text->keys[i], i, function->params[i].name);
+    table__put(&jsonl->texts, (uintptr_t)probe, 0, text);
+    return text;
+}
+
+static void free_text(void *probe_text)
+{
+    struct probe_text *text = probe_text;
+    buffer__free(&text->names);
+    for (size_t i = 0; i < text->key_count; i++)
+        buffer__free(&text->keys[i]);
+    free(text);
+}
+
+static void add_scalar(struct jsonl *jsonl, const struct value *value)
+{
+    struct buffer *out = &jsonl->writer->buffer;
+    const struct api_type *type = value->type;
+    if (!type->constant_count && type->kind == API_INT) {
+        value__spell(value, out);
+    } else if (!type->constant_count && (type->kind == API_ADDRESS || type->kind == API_HANDLE)) {
+        json__hex(out, "", (uint64_t)value__integer(value));
+    } else {
+        jsonl->word.size = 0;
+        if (value__spell(value, &jsonl->word))
+            buffer__add(out, jsonl->word.bytes, jsonl->word.size);
+        else
+            escape__json(out, jsonl->word.bytes, jsonl->word.size);
+    }
+}
+
 static void add_value(struct jsonl *jsonl, const struct value *value)
 {
     struct buffer *out = &jsonl->writer->buffer;
     jsonl->met_cut |= value->is_cut;
     switch (value->form) {
     case VALUE_SCALAR:
-        jsonl->word.size = 0;
-        if (value__spell(value, &jsonl->word))
-            buffer__add(out, jsonl->word.bytes, jsonl->word.size);
-        else
-            escape__json(out, jsonl->word.bytes, jsonl->word.size);
+        add_scalar(jsonl, value);
         break;
     case VALUE_TEXT:
         escape__json(out, value->bytes, value->count);
@@ -87,7 +116,7 @@ static void add_value(struct jsonl *jsonl, const struct value *value)
     }
 }
 
-static void add_arguments(struct jsonl *jsonl, const struct call *call)
+static void add_arguments(struct jsonl *jsonl, const struct call *call, const struct buffer *keys)
 {
     struct buffer *out = &jsonl->writer->buffer;
     const struct api_function *function = call->probe->function;
@@ -96,14 +125,14 @@ static void add_arguments(struct jsonl *jsonl, const struct call *call)
     for (size_t i = 0; i < function->param_count; i++) {
         struct value argument = call__argument(call, (int)i);
         jsonl->met_cut = false;
-        add_key(out, i, function->params[i].name);
+        buffer__add(out, keys[i].bytes, keys[i].size);
         add_value(jsonl, &argument);
         cut |= (uint64_t)jsonl->met_cut << i;
     }
     buffer__char(out, '}');
     for (uint64_t rest = cut; rest; rest &= rest - 1)
-        add_string(out, rest == cut ? ",\"cut\":[" : ",",
-                   function->params[__builtin_ctzll(rest)].name);
+        json__string(out, rest == cut ? ",\"cut\":[" : ",",
+                     function->params[__builtin_ctzll(rest)].name);
     buffer__text(out, cut ? "]" : "");
 }
 
@@ -112,21 +141,21 @@ static void start(struct observer *observer, const struct trace_info *info)
     struct jsonl *jsonl = (void *)observer;
     struct buffer *out = &jsonl->writer->buffer;
     jsonl->info = info;
-    add_string(out, "{\"type\":\"start\",\"schema\":" SCHEMA ",\"version\":", info->version);
-    add_string(out, ",\"host\":", info->host);
-    add_string(out, ",\"kernel_release\":", info->kernel);
-    add_number(out, ",\"realtime_ns\":", info->realtime_ns);
+    json__string(out, "{\"type\":\"start\",\"schema\":" SCHEMA ",\"version\":", info->version);
+    json__string(out, ",\"host\":", info->host);
+    json__string(out, ",\"kernel_release\":", info->kernel);
+    json__number(out, ",\"realtime_ns\":", info->realtime_ns);
     buffer__text(out, ",\"counter_names\":[");
     for (unsigned i = 0; i < info->counter_count; i++)
-        add_string(out, i ? "," : "", info->counters[i]);
+        json__string(out, i ? "," : "", info->counters[i]);
     buffer__text(out, "],\"approximate\":[");
     for (unsigned i = 0, listed = 0; i < info->counter_count; i++)
         if (info->layout.recipes[i].is_approximate)
-            add_string(out, listed++ ? "," : "", info->counters[i]);
+            json__string(out, listed++ ? "," : "", info->counters[i]);
     buffer__char(out, ']');
     if (*info->sampled) {
-        add_string(out, ",\"sampled\":", info->sampled);
-        add_number(out, ",\"sample_period\":", info->sample_period);
+        json__string(out, ",\"sampled\":", info->sampled);
+        json__number(out, ",\"sample_period\":", info->sample_period);
     }
     end_line(jsonl);
 }
@@ -140,13 +169,14 @@ static void add_marker(struct jsonl *jsonl, const struct call *call)
         buffer__text(out, ",\"name\":");
         add_value(jsonl, &name);
     } else {
-        add_string(out, ",\"name\":", probe->name);
+        json__string(out, ",\"name\":", probe->name);
     }
-    add_string(out, ",\"kind\":", api_marker_kind__name(probe->marker_kind));
-    add_number(out, ",\"level\":", (uint64_t)probe->function->detail);
+    json__string(out, ",\"kind\":", api_marker_kind__name(probe->marker_kind));
+    json__number(out, ",\"level\":", (uint64_t)probe->function->detail);
     buffer__text(out, probe->kind == PROBE_ASYNC_RANGE ? ",\"async\":true" : "");
     if (call->continues)
-        add_number(out, ",\"continues\":", call->continues);
+        json__number(out, ",\"continues\":", call->continues);
+    json__string(out, ",\"channel\":", api_channel__name(probe->function->channel));
 }
 
 static void add_outcome(struct jsonl *jsonl, const struct call *call)
@@ -166,30 +196,27 @@ static void leave(struct observer *observer, const struct call *call)
     if (!call->is_shown)
         return;
     enum probe_kind kind = call->probe->kind;
-    add_string(out, "{\"type\":",
-               kind == PROBE_FUNCTION ? "call"
-               : kind == PROBE_MARK   ? "mark"
-                                      : "range");
-    add_number(out, ",\"id\":", call->id);
-    add_optional(out, ",\"parent\":", call->parent, call->parent ? call->parent->id : 0);
-    add_number(out, ",\"depth\":", call->depth);
+    const struct probe_text *text = text_for(jsonl, call->probe);
+    buffer__text(out, kind == PROBE_FUNCTION ? "{\"type\":\"call\""
+                      : kind == PROBE_MARK   ? "{\"type\":\"mark\""
+                                             : "{\"type\":\"range\"");
+    json__number(out, ",\"id\":", call->id);
+    json__optional(out, ",\"parent\":", call->parent, call->parent ? call->parent->id : 0);
+    json__number(out, ",\"depth\":", call->depth);
     if (call->process->host)
-        add_string(out, ",\"host\":", call->process->host);
-    add_number(out, ",\"pid\":", call->process->pid);
-    add_number(out, ",\"tid\":", call->tid);
+        json__string(out, ",\"host\":", call->process->host);
+    json__number(out, ",\"pid\":", call->process->pid);
+    json__number(out, ",\"tid\":", call->tid);
     if (call->process->rank >= 0)
-        add_number(out, ",\"rank\":", (uint64_t)call->process->rank);
-    add_string(out, ",\"lib\":", call->probe->file);
-    if (kind == PROBE_FUNCTION)
-        add_string(out, ",\"func\":", call->probe->name);
-    else
+        json__number(out, ",\"rank\":", (uint64_t)call->process->rank);
+    buffer__add(out, text->names.bytes, text->names.size);
+    if (kind != PROBE_FUNCTION)
         add_marker(jsonl, call);
-    add_string(out, ",\"channel\":", api_channel__name(call->probe->function->channel));
-    add_optional(out, ",\"start_ns\":", !call->began_earlier, call->start_ns);
-    add_optional(out, ",\"dur_ns\":", call->end == CALL_RETURNED, call->duration_ns);
+    json__optional(out, ",\"start_ns\":", !call->began_earlier, call->start_ns);
+    json__optional(out, ",\"dur_ns\":", call->end == CALL_RETURNED, call->duration_ns);
     if (call->end != CALL_RETURNED)
-        add_string(out, ",\"end\":", call_end__name(call->end));
-    add_arguments(jsonl, call);
+        json__string(out, ",\"end\":", call_end__name(call->end));
+    add_arguments(jsonl, call, text->keys);
     if (kind == PROBE_FUNCTION)
         add_outcome(jsonl, call);
     json_causes__add(out, call, jsonl->info);
@@ -214,15 +241,15 @@ static void note(struct observer *observer, const struct trace_note *note)
 {
     struct jsonl *jsonl = (void *)observer;
     struct buffer *out = &jsonl->writer->buffer;
-    add_string(out, "{\"type\":\"note\",\"kind\":", note->kind);
+    json__string(out, "{\"type\":\"note\",\"kind\":", note->kind);
     if (note->host)
-        add_string(out, ",\"host\":", note->host);
+        json__string(out, ",\"host\":", note->host);
     if (note->pid)
-        add_number(out, ",\"pid\":", note->pid);
-    add_number(out, ",\"start_ns\":", note->time_ns);
+        json__number(out, ",\"pid\":", note->pid);
+    json__number(out, ",\"start_ns\":", note->time_ns);
     if (note->duration_ns || !strcmp(note->kind, "window"))
-        add_number(out, ",\"dur_ns\":", note->duration_ns);
-    add_string(out, ",\"text\":", note->text);
+        json__number(out, ",\"dur_ns\":", note->duration_ns);
+    json__string(out, ",\"text\":", note->text);
     end_line(jsonl);
 }
 
@@ -230,12 +257,12 @@ static void loss(struct observer *observer, const struct trace_loss *loss)
 {
     struct jsonl *jsonl = (void *)observer;
     struct buffer *out = &jsonl->writer->buffer;
-    add_number(out, "{\"type\":\"loss\",\"calls\":", loss->calls);
+    json__number(out, "{\"type\":\"loss\",\"calls\":", loss->calls);
     if (loss->host)
-        add_string(out, ",\"host\":", loss->host);
-    add_optional(out, ",\"pid\":", loss->pid, loss->pid);
-    add_optional(out, ",\"tid\":", loss->tid, loss->tid);
-    add_number(out, ",\"start_ns\":", loss->time_ns);
+        json__string(out, ",\"host\":", loss->host);
+    json__optional(out, ",\"pid\":", loss->pid, loss->pid);
+    json__optional(out, ",\"tid\":", loss->tid, loss->tid);
+    json__number(out, ",\"start_ns\":", loss->time_ns);
     end_line(jsonl);
 }
 
@@ -243,9 +270,9 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
 {
     struct jsonl *jsonl = (void *)observer;
     struct buffer *out = &jsonl->writer->buffer;
-    add_number(out, "{\"type\":\"end\",\"calls\":", totals->calls);
-    add_number(out, ",\"lost\":", totals->lost_calls);
-    add_number(out, ",\"dur_ns\":", totals->duration_ns);
+    json__number(out, "{\"type\":\"end\",\"calls\":", totals->calls);
+    json__number(out, ",\"lost\":", totals->lost_calls);
+    json__number(out, ",\"dur_ns\":", totals->duration_ns);
     if (totals->has_overhead)
         buffer__printf(out, ",\"overhead\":%.5f", totals->overhead);
     buffer__text(out, totals->is_truncated ? ",\"truncated\":true" : "");
@@ -254,7 +281,9 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
 
 static void release(struct observer *observer)
 {
-    buffer__free(&((struct jsonl *)observer)->word);
+    struct jsonl *jsonl = (void *)observer;
+    table__free(&jsonl->texts, free_text);
+    buffer__free(&jsonl->word);
     free(observer);
 }
 

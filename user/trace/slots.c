@@ -35,9 +35,12 @@ bool call__slot(const struct call *call, enum api_slot slot, uint64_t *number)
         return false;
     const struct api_reference *reference = api_formula__reference(formula);
     uint64_t bits;
-    if (reference && api_type__is_integral(reference->type) && !reference->type->is_signed &&
+    if (reference && api_type__is_integral(reference->type) &&
         read_in_place(call, reference, &bits)) {
-        *number = (uint64_t)api_type__extend(reference->type, bits);
+        int64_t value = api_type__extend(reference->type, bits);
+        if (value < 0 && reference->type->is_signed)
+            return false;
+        *number = (uint64_t)value;
         return true;
     }
     struct api_reader reader = call__slot_reader(call);
@@ -60,6 +63,8 @@ bool call__slot_holds(const struct call *call, enum api_slot slot, bool if_absen
 
 bool call__queue(const struct call *call, uint64_t *queue)
 {
+    if (call__slot(call, API_SLOT_QUEUE, queue) && *queue)
+        return true;
     struct api_reader reader = call__slot_reader(call);
     return api_function__queue(call->probe->function, &reader, queue);
 }

@@ -3,9 +3,13 @@
 #include <math.h>
 #include <stdio.h>
 
+/* A value that is passed to a function and back is copied in pieces of another size than it was
+ * written in, which stalls the processor. */
+#define HOT inline __attribute__((always_inline))
+
 static const struct api_type address_type = {.name = "address", .kind = API_ADDRESS, .size = 8};
 
-static struct value from_read(struct value value, const struct gt_read_result *read)
+static HOT struct value from_read(struct value value, const struct gt_read_result *read)
 {
     value.form = read && read->status == GT_READ_NULL ? VALUE_NULL : VALUE_UNKNOWN;
     if (read && (read->status == GT_READ_WHOLE || read->status == GT_READ_CUT)) {
@@ -22,7 +26,7 @@ static const struct gt_read_result *entry_read(const struct call *call, unsigned
     return index < call->data.entry_read_count ? call->data.entry_reads[index] : NULL;
 }
 
-static struct value as_array(struct value value, const struct api_type *element, size_t bytes)
+static HOT struct value as_array(struct value value, const struct api_type *element, size_t bytes)
 {
     value.type = element;
     value.form = element->kind == API_CHAR ? VALUE_TEXT : VALUE_ARRAY;
@@ -36,7 +40,7 @@ static struct value as_array(struct value value, const struct api_type *element,
 }
 
 /* A string that was not read is shown as its address. */
-static struct value as_member_string(struct value value)
+static HOT struct value as_member_string(struct value value)
 {
     const struct api_layout *layout = &value.call->probe->layout;
     for (unsigned i = 0; i < layout->entry_read_count; i++) {
@@ -51,7 +55,7 @@ static struct value as_member_string(struct value value)
 }
 
 /* `value.bytes` holds all of `type`. */
-static struct value as_type(struct value value, const struct api_type *type)
+static HOT struct value as_type(struct value value, const struct api_type *type)
 {
     value.type = type;
     value.is_cut = false;
@@ -69,7 +73,7 @@ static struct value as_type(struct value value, const struct api_type *type)
     }
 }
 
-static struct value from_words(struct value value, const struct api_type *type)
+static HOT struct value from_words(struct value value, const struct api_type *type)
 {
     const struct call *call = value.call;
     unsigned word = call->probe->layout.param_words[value.param];
@@ -170,6 +174,10 @@ static void limit_count(struct value *run, int count_param)
 struct value call__argument(const struct call *call, int index)
 {
     const struct api_param *param = &call->probe->function->params[index];
+    if (!param->condition && param->direction == API_BY_VALUE && !param->is_array &&
+        call->probe->entry_read_of[index] == NO_READ)
+        return from_words((struct value){.call = call, .type = param->type, .param = index},
+                          param->type);
     if (param->condition &&
         !api_formula__holds(param->condition, &(struct api_reader){read_captured, call}, false))
         return from_words((struct value){.type = &address_type, .call = call, .param = index},
