@@ -78,18 +78,25 @@ def run_loop(target: Process) -> Timing:
     return Timing(float(words[0]), int(words[1]))
 
 
+def read_proc(path: object) -> str:
+    """Empty if the process has just ended."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return Path("/proc", str(path)).read_text()
+    return ""
+
+
 def family(pid: int) -> list[int]:
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    children = read_proc(f"{pid}/task/{pid}/children").split()
     return [pid] + [member for child in children for member in family(int(child))]
 
 
 def cpu_seconds(pid: int) -> float:
-    return sum(int(path.read_text().split()[0]) for member in family(pid)
+    return sum(int(read_proc(path).partition(" ")[0] or 0) for member in family(pid)
                for path in Path(f"/proc/{member}/task").glob("*/schedstat")) / 1e9
 
 
 def anonymous_bytes(pid: int) -> int:
-    statuses = "".join(Path(f"/proc/{member}/status").read_text() for member in family(pid))
+    statuses = "".join(read_proc(f"{member}/status") for member in family(pid))
     return sum(map(int, re.findall(r"RssAnon:\s*(\d+)", statuses))) << 10
 
 
@@ -104,8 +111,7 @@ class PeakMemory(threading.Thread):
 
     def run(self) -> None:
         while self.process.returncode is None:
-            with suppress(FileNotFoundError, ProcessLookupError):
-                self.bytes = max(self.bytes, anonymous_bytes(self.process.pid))
+            self.bytes = max(self.bytes, anonymous_bytes(self.process.pid))
             time.sleep(0.1)
 
 
