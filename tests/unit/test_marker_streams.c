@@ -71,6 +71,8 @@ static void add_changed(struct buffer *stream, const struct gt_header *record, u
     buffer__add(stream, record, record->size);
     if (change == 2)
         buffer__add(stream, record, record->size);
+    if (!stream->bytes)
+        abort();
     /* An exit's sequence number is in the same place. */
     struct gt_entry *entry = (void *)(stream->bytes + stream->size - record->size);
     if (change == 2)
