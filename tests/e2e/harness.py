@@ -229,7 +229,8 @@ class Lab:
         """
         for _ in range(8):
             trace = self.trace(flags, *command, **options)
-            if all(call["off_cpu_ns"] is not None for call in trace.calls):
+            if all(each["off_cpu_ns"] is not None
+                   for each in trace.calls + trace.of_type("range") if each["dur_ns"]):
                 break
         return trace
 

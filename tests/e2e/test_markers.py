@@ -37,8 +37,8 @@ def test_markers_are_found_with_no_options(lab):
 
 
 def test_a_range_has_a_duration_counters_and_a_summary_row(lab):
-    trace = lab.trace("-e page-faults -w run -o text:text",
-                      "./marked fault=1 repeat=3 begin=work fault=500 pause=20 pop")
+    trace = lab.counted("-e page-faults -w run -o text:text",
+                        "./marked fault=1 repeat=3 begin=work fault=500 pause=20 pop")
     ranges = named(trace, "work")
     assert len(ranges) == 3
     for each in ranges:

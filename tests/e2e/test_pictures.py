@@ -14,7 +14,8 @@ from timeline import Timeline
 
 def draw(lab, flags, *command, **options):
     """One run as JSON lines and as a timeline, which must hold the same calls at the same times."""
-    trace = lab.trace(f"{flags} -o perfetto:run.pftrace -w run.gputrace", *command, **options)
+    run = lab.counted if " -e " in flags else lab.trace
+    trace = run(f"{flags} -o perfetto:run.pftrace -w run.gputrace", *command, **options)
     timeline = Timeline((lab / "run.pftrace").read_bytes())
     assert_same_calls(trace, timeline)
     return trace, timeline

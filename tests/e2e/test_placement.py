@@ -168,6 +168,9 @@ def test_counts_and_sizes_agree_with_the_headers(name):
             faults.append(f"{symbol} has {len(types)} parameters")
         for ctype, param in zip(types, params):
             target = ctype.get_pointee().get_size() if param["target_size"] else -1
+            # Of this struct only the start is described, since the rest moves between releases.
+            if "GetDeviceProperties" in symbol and 0 < param["target_size"] < target:
+                continue
             if ctype.get_size() != param["size"] or 0 < target != param["target_size"]:
                 faults.append(f"{symbol}: {param['name']} is {ctype.spelling}")
     assert not faults, "\n".join(sorted(faults))

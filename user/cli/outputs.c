@@ -72,8 +72,11 @@ void outputs__begin(struct outputs *outputs, struct destinations *destinations)
     const struct options *options = &destinations->invocation->options;
     struct audience *audience = &outputs->audience;
     audience->filter = options->shown;
-    correlation__add(audience);
-    device_time__add(audience);
+    /* A recording alone needs neither: `report` works both out again. */
+    if (destinations->outputs.count) {
+        correlation__add(audience);
+        device_time__add(audience);
+    }
     vec_each (destination, &destinations->outputs)
         add_output(outputs, *destination, destinations->invocation);
     diagnostics__add(audience, &outputs->writers, options->command != COMMAND_TRACE);
