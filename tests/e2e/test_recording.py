@@ -92,7 +92,7 @@ def test_the_golden_recording_still_replays(lab):
     assert len(trace.named("zeCommandListAppendLaunchKernel")) == 3
     assert trace.one("zeCommandListAppendMemoryCopy")["args"]["size"] == 4096
     assert trace.one("zeEventHostSynchronize")["args"]["timeout"] == 1000000
-    assert any(call["counters"]["page-faults"] is not None for call in trace.calls)
+    assert all(call["counters"]["page-faults"] is not None for call in trace.calls)
     # The format's description is enough to read it.
     entries = [record for record in recordings.records(golden.read_bytes())
                if recordings.kind(record) == recordings.ENTRY]
