@@ -121,6 +121,11 @@ static long double evaluate(const struct api_formula *formula, const struct api_
 bool api_formula__number(const struct api_formula *formula, const struct api_reader *reader,
                          uint64_t *number)
 {
+    /* Constants are common in slots, and long doubles are slow. */
+    if (formula && formula->op == FORMULA_NUMBER && formula->number >= 0) {
+        *number = (uint64_t)formula->number;
+        return true;
+    }
     long double value = formula ? roundl(evaluate(formula, reader)) : NAN;
     if (!(value >= 0 && value < TWO_TO_THE_64))
         return false;

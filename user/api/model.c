@@ -33,17 +33,3 @@ const char *api_type__constant_name(const struct api_type *type, int64_t value)
             return type->constants[i].name;
     return NULL;
 }
-
-bool api_type__is_integral(const struct api_type *type)
-{
-    return type->kind != API_VOID && type->kind != API_FLOAT && type->kind != API_ARRAY &&
-           type->kind != API_STRUCT;
-}
-
-int64_t api_type__extend(const struct api_type *type, uint64_t bits)
-{
-    if (type->size == 0 || type->size >= sizeof(bits))
-        return (int64_t)bits;
-    unsigned spare = 64 - 8 * type->size;
-    return type->is_signed ? (int64_t)(bits << spare) >> spare : (int64_t)(bits << spare >> spare);
-}

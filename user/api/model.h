@@ -55,10 +55,22 @@ struct api_type {
 
 /* The first name that an enum gives to `value`, or NULL. */
 const char *api_type__constant_name(const struct api_type *type, int64_t value);
+
 /* Whether its value is one whole number: not void, a float, an array or a struct. */
-bool api_type__is_integral(const struct api_type *type);
+static inline bool api_type__is_integral(const struct api_type *type)
+{
+    return type->kind != API_VOID && type->kind != API_FLOAT && type->kind != API_ARRAY &&
+           type->kind != API_STRUCT;
+}
+
 /* The low `size` bytes of `bits`, extended as the integral type's sign says. */
-int64_t api_type__extend(const struct api_type *type, uint64_t bits);
+static inline int64_t api_type__extend(const struct api_type *type, uint64_t bits)
+{
+    if (type->size == 0 || type->size >= sizeof(bits))
+        return (int64_t)bits;
+    unsigned spare = 64 - 8 * type->size;
+    return type->is_signed ? (int64_t)(bits << spare) >> spare : (int64_t)(bits << spare >> spare);
+}
 
 enum api_direction {
     API_BY_VALUE,
