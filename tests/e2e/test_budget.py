@@ -10,7 +10,8 @@ from harness import PLAIN, assert_refusal
 def test_the_closing_line_estimates_the_overhead_and_names_its_cause(lab):
     trace = lab.trace(f"{PLAIN} -w run.gpt", "./plain outer=2 leaf=5000 sleep=100")
     closing = trace.run.err.splitlines()[-1]
-    assert re.search(r"estimated overhead .*% \(\S+s, most for (attaching, )?plain_leaf\)$", closing)
+    assert re.search(r"estimated overhead .*% \(\S+s, most for (attaching, )?plain_leaf\)$",
+                     closing)
     assert trace.end["overhead"] > 0
     assert lab.gputrace("report -c run.gpt").err.splitlines()[-1] == closing
 

@@ -5,28 +5,45 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/diag.h"
 
+/* glibc's calls hide the two signals of its threads, and it installs a handler for one of them. Yet
+ * both are ignored in whatever make or posix_spawn started, so this asks the kernel itself. */
+struct kernel_action {
+    void (*handler)(int);
+    uint64_t flags, restorer, mask;
+};
+
+bool inherited_state__ignores(const struct inherited_state *state, int number)
+{
+    return state->ignored >> (number - 1) & 1;
+}
+
 void inherited_state__save(struct inherited_state *state)
 {
-    sigemptyset(&state->ignored);
+    state->ignored = 0;
     for (int number = 1; number < NSIG; number++) {
-        struct sigaction action;
-        if (!sigaction(number, NULL, &action) && action.sa_handler == SIG_IGN)
-            sigaddset(&state->ignored, number);
+        struct kernel_action action;
+        if (!syscall(SYS_rt_sigaction, number, NULL, &action, sizeof(action.mask)) &&
+            action.handler == SIG_IGN)
+            state->ignored |= UINT64_C(1) << (number - 1);
     }
-    sigprocmask(SIG_BLOCK, NULL, &state->blocked);
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &state->blocked, sizeof(state->blocked));
     getrlimit(RLIMIT_NOFILE, &state->open_files);
 }
 
 static void restore_state(const struct inherited_state *state)
 {
-    for (int number = 1; number < NSIG; number++)
-        signal(number, sigismember(&state->ignored, number) == 1 ? SIG_IGN : SIG_DFL);
-    sigprocmask(SIG_SETMASK, &state->blocked, NULL);
+    for (int number = 1; number < NSIG; number++) {
+        struct kernel_action action = {
+            .handler = inherited_state__ignores(state, number) ? SIG_IGN : SIG_DFL};
+        syscall(SYS_rt_sigaction, number, &action, NULL, sizeof(action.mask));
+    }
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &state->blocked, NULL, sizeof(state->blocked));
     setrlimit(RLIMIT_NOFILE, &state->open_files);
 }
 

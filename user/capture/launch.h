@@ -9,11 +9,12 @@
 
 /* What the tracer changes for itself, and the command must not inherit. */
 struct inherited_state {
-    sigset_t ignored, blocked;
+    uint64_t ignored, blocked; /* the kernel's signal sets */
     struct rlimit open_files;
 };
 
 void inherited_state__save(struct inherited_state *state);
+bool inherited_state__ignores(const struct inherited_state *state, int number);
 
 struct launch {
     char *const *command;

@@ -64,7 +64,7 @@ static void handle_signals(const struct inherited_state *inherited, bool has_com
     struct sigaction action = {.sa_sigaction = interrupt, .sa_flags = SA_SIGINFO | SA_RESTART};
     sigfillset(&action.sa_mask);
     for (size_t i = 0; i < ARRAY_SIZE(stopping); i++)
-        if (stopping[i] != SIGHUP || !sigismember(&inherited->ignored, SIGHUP)) /* nohup */
+        if (stopping[i] != SIGHUP || !inherited_state__ignores(inherited, SIGHUP)) /* nohup */
             sigaction(stopping[i], &action, NULL);
     /* Batch systems use these to ask a job for a checkpoint. */
     action.sa_sigaction = pass_on;
