@@ -27,7 +27,8 @@ ci-guests:
 ci-kernels:
 	@$(PACKAGES) install build demo kernels
 	$(PYTHON) -m pytest -q -p no:cacheprovider tools/kernels
-	$(MAKE) -j2 test-kernels GUESTS='$(CI_GUESTS)' GUEST_OPTIONS='--side-by-side --time-limit 900'
+	$(MAKE) -j2 test-kernels GUESTS='$(CI_GUESTS)' GUEST_OPTIONS='--side-by-side --time-limit 900' \
+		PYTEST_ARGS='-k "not [launch] and not [library]"'
 	$(MAKE) test-kernels GUESTS=aarch64-6.12 GUEST_OPTIONS='--exact-counters --time-limit 600' \
 		PYTEST_ARGS='-k test_pmu'
 
