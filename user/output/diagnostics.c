@@ -142,8 +142,9 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
     add_paused_time(&line, &diagnostics->by_program, "the program", totals->duration_ns);
     if (totals->has_overhead) {
         double percent = 100 * totals->overhead;
-        buffer__printf(&line, ", estimated overhead %s%.*f%%",
-                       totals->overhead < MAX_OVERHEAD ? "" : "over ", percent < 10, percent);
+        /* Once probes take most of the time, a small shortfall in their cost hides a large one. */
+        buffer__printf(&line, ", estimated overhead %s%.*f%%", percent < 100 ? "" : "over ",
+                       percent < 10, percent);
         if (*totals->costliest && percent >= 0.05)
             buffer__printf(&line, " (%s, most for %s)", units__time(totals->delay_ns).text,
                            totals->costliest);
