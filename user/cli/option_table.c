@@ -374,7 +374,7 @@ const struct option_spec option_table[] = {
     {"returns", 0, "auto|safe|none", TRACE | LIST, take_returns,
      "safe never replaces a return address; none probes entries only", "How to trace"},
     {"budget", 0, "PCT", TRACE, take_budget,
-     "cap the slowdown, by taking probes off hot, short functions", NULL},
+     "limit the estimated slowdown, by unprobing hot, short functions", NULL},
     {"ring-size", 0, "SIZE", TRACE, take_ring_size,
      "the kernel's buffer (default: 32M)", NULL},
     {"no-hold", 0, NULL, TRACE, take_no_hold,
