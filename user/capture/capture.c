@@ -75,11 +75,11 @@ void capture__finish(struct capture *capture)
     record__add_number(&record, TAG_UNSPILLED, losses.unspilled);
     if (capture->session.costs.is_measured) {
         struct buffer names = {0};
-        if (capture->watcher.held_ns > overhead__delay_ns(&capture->overhead))
+        uint64_t delay_ns = overhead__delay_ns(&capture->overhead);
+        if (capture->watcher.held_ns > delay_ns)
             buffer__text(&names, "attaching");
         overhead__name_costliest(&capture->overhead, &names);
-        record__add_number(&record, TAG_OVERHEAD_NS,
-                           overhead__delay_ns(&capture->overhead) + capture->watcher.held_ns);
+        record__add_number(&record, TAG_OVERHEAD_NS, delay_ns + capture->watcher.held_ns);
         record__add_text(&record, TAG_NAME, buffer__string(&names));
         buffer__free(&names);
     }

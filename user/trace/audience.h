@@ -39,8 +39,6 @@ struct trace_sample {
     const struct call *call;     /* the innermost in progress, or NULL */
 };
 
-#define MAX_OVERHEAD 3.0 /* stands for any more, too */
-
 struct trace_totals {
     uint64_t calls; /* that were shown */
     uint64_t markers;

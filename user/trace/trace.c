@@ -11,6 +11,7 @@
 #include "trace/tasks.h"
 
 #define MAX_PROCESSES (1U << 17)
+#define MAX_OVERHEAD 3.0 /* stands for any more, too */
 
 struct trace {
     struct audience *audience;
