@@ -19,7 +19,7 @@
 #define GT_MAX_RECORD_BYTES 4096 /* a read that would start past this is GT_READ_NO_ROOM */
 #define GT_MAX_COUNTERS 12       /* as a user counts them; one can take several slots */
 #define GT_MAX_EVENT_SLOTS 24
-#define GT_MAX_TASK_SLOTS 8
+#define GT_MAX_TASK_SLOTS 9
 #define GT_MAX_REPLACED_RETURNS 8
 
 enum gt_length {
@@ -100,6 +100,7 @@ struct gt_frame {
     __u32 tid;
     __u64 exit_addresses[GT_MAX_EXIT_READS];
     __u16 exit_bytes[GT_MAX_EXIT_READS]; /* more than GT_MAX_READ_BYTES: cut to the plan's limit */
+    __u8 has_exit_reads;
 };
 
 /* One per CPU. */
@@ -124,6 +125,7 @@ enum gt_task_slot {
     GT_SLOT_DISK_READ_BYTES,
     GT_SLOT_DISK_WRITE_BYTES,
     GT_SLOT_RESIDENT_PAGES,
+    GT_SLOT_ON_CPU_NS,
 } __attribute__((packed));
 
 /* In a slot that this kernel cannot fill. */
@@ -241,9 +243,8 @@ struct gt_raw_stack {
     } replaced[GT_MAX_REPLACED_RETURNS];
 };
 
-#define GT_SAMPLE_IN_KERNEL                                              \
-    1 /* a flag; the address is then where the thread entered the kernel \
-       */
+/* A flag. The address is then where the thread entered the kernel. */
+#define GT_SAMPLE_IN_KERNEL 1
 
 struct gt_sample {
     struct gt_header header;

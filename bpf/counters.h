@@ -69,10 +69,12 @@ static __always_inline __u64 resident_pages(struct task_struct *task)
 #define IF_CONFIGURED(field) (bpf_core_field_exists(field) ? (field) : GT_SLOT_UNKNOWN)
 
 static __always_inline __u64 read_task_slot(struct task_struct *task,
-                                            const volatile struct thread *thread,
+                                            const volatile struct thread *thread, __u64 now_ns,
                                             enum gt_task_slot slot)
 {
     switch (slot) {
+    case GT_SLOT_ON_CPU_NS:
+        return now_ns - thread->off_cpu_ns;
     case GT_SLOT_OFF_CPU_NS:
         return thread->off_cpu_ns;
     case GT_SLOT_RUN_DELAY_NS:
@@ -92,21 +94,23 @@ static __always_inline __u64 read_task_slot(struct task_struct *task,
     }
 }
 
-struct counter_snapshot {
+struct stamping {
     struct task_struct *task;
     struct thread *thread;
+    struct gt_header *header;
     __u64 *totals;
-    __u16 epoch;
 };
 
-/* Tried again if the thread was preempted between reading the CPU and reading its own sums. */
-static long try_snapshot(__u32 attempt, struct counter_snapshot *snapshot)
+/* False if the thread was preempted between reading the CPU and reading its own sums. */
+static __always_inline bool try_stamp(const struct stamping *stamp)
 {
-    volatile struct thread *thread = snapshot->thread;
-    __u64 *totals = snapshot->totals;
+    volatile struct thread *thread = stamp->thread;
+    __u64 *totals = stamp->totals;
     __u32 switches = thread->switches;
-    if (!read_cpu_counters(totals))
-        return 1;
+    __u64 now_ns = stamp->header->time_ns = bpf_ktime_get_ns();
+    stamp->header->counter_epoch = 0;
+    if (!counter_bytes() || !read_cpu_counters(totals))
+        return true;
     if (!thread->has_counter_base || thread->is_switched_out) {
         EACH_EVENT (i)
             thread->counter_bases[i] = totals[i];
@@ -118,24 +122,23 @@ static long try_snapshot(__u32 attempt, struct counter_snapshot *snapshot)
         totals[i] += thread->counter_sums[i] - thread->counter_bases[i];
     totals += gputrace_config.event_slot_count;
     for (__u32 i = 0; i < GT_MAX_TASK_SLOTS && i < gputrace_config.task_slot_count; i++)
-        totals[i] = read_task_slot(snapshot->task, thread, gputrace_config.task_slots[i]);
+        totals[i] = read_task_slot(stamp->task, thread, now_ns, gputrace_config.task_slots[i]);
     if (thread->switches != switches)
-        return 0;
-    snapshot->epoch = thread->counter_epoch;
-    return 1;
+        return false;
+    stamp->header->counter_epoch = thread->counter_epoch;
+    return true;
 }
 
-static __always_inline __u32 counter_bytes(void)
+static long retry_stamp(__u32 attempt, const struct stamping *stamp)
 {
-    return (gputrace_config.event_slot_count + gputrace_config.task_slot_count) * sizeof(__u64);
+    return try_stamp(stamp);
 }
 
-/* Writes the thread's totals and returns their epoch, or 0 if they are unknown. */
-static __always_inline __u16 counters_snapshot(struct task_struct *task, struct thread *thread,
-                                               __u64 *totals)
+/* Sets a record's time, the thread's totals at that time, and their epoch. */
+static __always_inline void stamp(struct task_struct *task, struct thread *thread,
+                                  struct gt_header *header, __u64 *totals)
 {
-    struct counter_snapshot snapshot = {.task = task, .thread = thread, .totals = totals};
-    if (counter_bytes())
-        bpf_loop(4, try_snapshot, &snapshot, 0);
-    return snapshot.epoch;
+    struct stamping stamping = {task, thread, header, totals};
+    if (!try_stamp(&stamping))
+        bpf_loop(3, retry_stamp, &stamping, 0);
 }

@@ -1,6 +1,7 @@
 /* The programs. Uprobes run the plan that their cookie selects; tracepoints keep the set of traced
  * processes and each thread's counters. Loops are bpf_loop callbacks, so that the verifier walks
- * each body once. */
+ * each body once. The usual path avoids callbacks and helpers where it can: with the kernel's
+ * mitigations on, each costs more than dozens of instructions. */
 #include "callers.h"
 #include "counters.h"
 #include "reads.h"
@@ -26,11 +27,13 @@ static __always_inline void locate_entry(struct pt_regs *regs, struct task_struc
 #if defined(__TARGET_ARCH_arm64)
     call->frame_pointer = regs->regs[29];
 #endif
-    call->return_address = plan->is_inline ? program_counter(regs) + 1 : return_address(regs);
+    if (plan->is_inline)
+        call->return_address = program_counter(regs) + 1;
     call->trampoline = trampoline_of(task);
     classify_stack(task, call);
     if (call->is_own_stack) {
-        bpf_loop(MAX_MARKS, pop_left_mark, call, 0);
+        if (mark_at(call->thread, call->thread->mark_count - 1)->stack_pointer)
+            bpf_loop(MAX_MARKS, pop_left_mark, call, 0);
         bpf_loop(call->thread->frame_count, pop_left_frame, call, 0);
     }
 }
@@ -64,7 +67,6 @@ static __always_inline void forget_frame(struct thread *thread, const struct gt_
         frame_at(thread, thread->frame_count - 1)->sequence = 0;
 }
 
-/* Stamps the record in the scratch space and sends it. */
 static __always_inline bool send_draft(struct thread *thread, struct scratch *scratch, __u64 fill)
 {
     __u64 size = scratch->size;
@@ -77,11 +79,11 @@ static __always_inline bool send_draft(struct thread *thread, struct scratch *sc
     return ring_put(scratch->bytes, size, fill);
 }
 
-static __always_inline void draft_entry(struct pt_regs *regs, const struct entering *call,
-                                        struct reading *reading, __u32 probe)
+static __always_inline void draft_entry(const struct entering *call, struct reading *reading,
+                                        __u32 probe, bool has_stack_words)
 {
     struct scratch *scratch = reading->scratch;
-    __u8 flags = fetch_words(regs, reading->plan, scratch) ? 0 : GT_ENTRY_NO_STACK_WORDS;
+    __u8 flags = has_stack_words ? 0 : GT_ENTRY_NO_STACK_WORDS;
     flags |= call->is_own_stack ? 0 : GT_ENTRY_OTHER_STACK;
     flags |= call->return_address == call->trampoline ? GT_ENTRY_CHAINED : 0;
     scratch->entry = (struct gt_entry){
@@ -97,15 +99,10 @@ static __always_inline void draft_entry(struct pt_regs *regs, const struct enter
     scratch->frame.return_address = call->return_address;
     scratch->frame.probe = probe;
     scratch->frame.tid = call->thread->tid;
+    scratch->frame.has_exit_reads = reading->plan->exit_read_count;
 
-    __u32 words_at = sizeof(struct gt_entry) + counter_bytes();
-    __u64 word_bytes = reading->plan->word_count * sizeof(__u64);
-    OPAQUE(word_bytes);
-    if (word_bytes <= GT_ARGUMENT_REGISTERS * sizeof(__u64))
-        copy_argument_registers(regs, (__u64 *)(scratch->bytes + words_at));
-    else if (word_bytes <= sizeof(scratch->words))
-        bpf_probe_read_kernel(scratch->bytes + words_at, word_bytes, scratch->words);
-    scratch->size = words_at + word_bytes;
+    scratch->size =
+        sizeof(struct gt_entry) + counter_bytes() + reading->plan->word_count * sizeof(__u64);
     bpf_loop(reading->plan->entry_read_count, run_entry_read, reading, 0);
     bpf_loop(reading->plan->exit_read_count, prepare_exit_read, reading, 0);
 }
@@ -135,6 +132,7 @@ int gputrace_enter(struct pt_regs *regs)
     thread->is_announced = true;
 
     struct entering call = {.thread = thread};
+    bool has_stack_words = fetch_words(regs, plan, scratch, &call.return_address);
     locate_entry(regs, task, plan, &call);
     if (gputrace_paused || plan->is_off) {
         forget_frame(thread, plan, &call, false);
@@ -144,15 +142,13 @@ int gputrace_enter(struct pt_regs *regs)
     __u64 fill = ring_fill();
     if (ring_admits_entry(thread, fill)) {
         reading = (struct reading){scratch, plan};
-        draft_entry(regs, &call, &reading, GT_COOKIE_PROBE(cookie));
+        draft_entry(&call, &reading, GT_COOKIE_PROBE(cookie), has_stack_words);
         if (gputrace_config.takes_stacks)
             send_stack(regs, &call);
         has_exit = keep_frame(task, thread, plan, &scratch->frame);
         scratch->header.flags |= has_exit ? 0 : GT_ENTRY_NO_EXIT;
         /* Last, so that the call is not charged for the work above. */
-        scratch->header.time_ns = bpf_ktime_get_ns();
-        scratch->header.counter_epoch =
-            counters_snapshot(task, thread, (__u64 *)(&scratch->entry + 1));
+        stamp(task, thread, &scratch->header, (__u64 *)(&scratch->entry + 1));
         is_sent = send_draft(thread, scratch, fill);
     }
     if (!is_sent) {
@@ -178,30 +174,52 @@ int gputrace_pagein(struct pt_regs *regs)
     if (!scratch || !plan)
         return 0;
     struct reading reading = {scratch, plan};
-    fetch_words(regs, plan, scratch);
+    __u64 returns_to;
+    fetch_words(regs, plan, scratch, &returns_to);
     bpf_loop(plan->entry_read_count, page_in_read, &reading, 0);
     return 0;
 }
 
-/* For the call whose frame is in the scratch space. */
-static __always_inline void send_exit(struct pt_regs *regs, struct task_struct *task,
-                                      struct thread *thread, struct scratch *scratch)
+static __always_inline bool send_exit_with_reads(struct task_struct *task, struct thread *thread,
+                                                 const struct gt_plan *plan,
+                                                 const struct gt_frame *frame, __u64 value)
 {
-    __u16 epoch = counters_snapshot(task, thread, (__u64 *)(&scratch->exit + 1));
-    scratch->exit = (struct gt_exit){
-        .header = {.kind = GT_RECORD_EXIT, .counter_epoch = epoch, .time_ns = bpf_ktime_get_ns()},
-        .sequence = scratch->frame.sequence,
-        .value = returned_value(regs),
-    };
+    struct scratch *scratch = scratch_of(task);
+    if (!scratch)
+        return false;
+    scratch->exit = (struct gt_exit){{.kind = GT_RECORD_EXIT}, frame->sequence, value};
+    stamp(task, thread, &scratch->header, (__u64 *)(&scratch->exit + 1));
     scratch->size = sizeof(struct gt_exit) + counter_bytes();
-    pop_returned_mark(thread, scratch->frame.stack_pointer);
-    const struct gt_plan *plan = plan_of(scratch->frame.probe);
-    if (!scratch->frame.sequence || !plan || plan->is_off)
-        return;
-    struct reading reading = {scratch, plan};
+    struct reading reading = {scratch, plan, frame};
     bpf_loop(plan->exit_read_count, run_exit_read, &reading, 0);
-    if (!send_draft(thread, scratch, 0))
-        lose_exit(thread, scratch->frame.sequence);
+    return send_draft(thread, scratch, 0);
+}
+
+static __always_inline bool send_bare_exit(struct task_struct *task, struct thread *thread,
+                                           const struct gt_frame *frame, __u64 value)
+{
+    __u32 size = sizeof(struct gt_exit) + counter_bytes();
+    thread->exit = (struct gt_exit){
+        {size, GT_RECORD_EXIT, .pid = thread->pid, .tid = thread->tid}, frame->sequence, value};
+    stamp(task, thread, &thread->exit.header, thread->exit_totals);
+    return ring_put(&thread->exit, size, 0);
+}
+
+static __always_inline void send_exit(struct pt_regs *regs, struct task_struct *task,
+                                      struct thread *thread, const struct gt_frame *frame)
+{
+    pop_returned_mark(thread, frame->stack_pointer);
+    if (!frame->sequence)
+        return;
+    const struct gt_plan *plan = NULL;
+    if (frame->has_exit_reads || gputrace_has_plans_off) {
+        plan = plan_of(frame->probe);
+        if (!plan || plan->is_off)
+            return;
+    }
+    if (!(plan ? send_exit_with_reads(task, thread, plan, frame, returned_value(regs))
+               : send_bare_exit(task, thread, frame, returned_value(regs))))
+        lose_exit(thread, frame->sequence);
 }
 
 /* A kernel return probe: the function has returned. */
@@ -211,15 +229,12 @@ int gputrace_return(struct pt_regs *regs)
     __u64 cookie = bpf_get_attach_cookie(regs);
     struct task_struct *task = bpf_get_current_task_btf();
     struct thread *thread = bpf_task_storage_get(&gputrace_thread, task, 0, 0);
-    struct scratch *scratch = bpf_task_storage_get(&gputrace_draft, task, 0, 0);
-    if (gputrace_stopped || !thread || !scratch ||
-        !link_serves(cookie, thread->pid, thread->has_own_links))
+    if (gputrace_stopped || !thread || !link_serves(cookie, thread->pid, thread->has_own_links))
         return 0;
-    struct returning call = {thread, scratch, regs->sp - RETURN_SLOT_BYTES,
-                             GT_COOKIE_PROBE(cookie)};
-    bpf_loop(thread->frame_count, take_frame, &call, 0);
-    if (call.found)
-        send_exit(regs, task, thread, scratch);
+    struct returning call = {thread, regs->sp - RETURN_SLOT_BYTES, GT_COOKIE_PROBE(cookie)};
+    const struct gt_frame *frame = take_frame(&call);
+    if (frame)
+        send_exit(regs, task, thread, frame);
     return 0;
 }
 
@@ -240,14 +255,8 @@ int gputrace_ret(struct pt_regs *regs)
     __u64 address = return_address(regs);
     if (address != frame->return_address && address != trampoline_of(task))
         return 0;
-    struct scratch *scratch = scratch_of(task);
-    if (scratch)
-        scratch->frame = *frame;
-    else
-        lose_exit(thread, frame->sequence);
+    send_exit(regs, task, thread, frame);
     bpf_map_delete_elem(&gputrace_frames, &key);
-    if (scratch)
-        send_exit(regs, task, thread, scratch);
     return 0;
 }
 

@@ -6,24 +6,46 @@
 struct reading {
     struct scratch *scratch;
     const struct gt_plan *plan;
+    const struct gt_frame *frame; /* at a return */
 };
 
-/* Returns false if the stack arguments could not be read. */
-static __always_inline bool fetch_words(const struct pt_regs *regs, const struct gt_plan *plan,
-                                        struct scratch *scratch)
+/* A kernel with hardened copies checks a destination on the stack in half the time. */
+#define NEAR_STACK_WORDS 10
+#define SMALL_READ_BYTES 24
+
+/* They are read straight into their place in the entry record. */
+static __always_inline __u64 *words_of(const struct scratch *scratch)
 {
-    copy_argument_registers(regs, scratch->words);
-    __u64 on_stack = (__u64)plan->word_count - GT_ARGUMENT_REGISTERS;
-    OPAQUE(on_stack);
-    if (on_stack > GT_MAX_WORDS - GT_ARGUMENT_REGISTERS)
+    return (__u64 *)(scratch->bytes + sizeof(struct gt_entry) + counter_bytes());
+}
+
+/* The return address and a usual number of stack arguments take one read between them. Returns
+ * false if the stack arguments could not be read. */
+static __always_inline bool fetch_words(const struct pt_regs *regs, const struct gt_plan *plan,
+                                        struct scratch *scratch, __u64 *returns_to)
+{
+    __u64 *stack_words = words_of(scratch) + GT_ARGUMENT_REGISTERS;
+    copy_argument_registers(regs, words_of(scratch));
+    __u64 count = plan->word_count;
+    count = count > GT_ARGUMENT_REGISTERS ? count - GT_ARGUMENT_REGISTERS : 0;
+    OPAQUE(count);
+    __u64 top[1 + NEAR_STACK_WORDS] = {}, size = RETURN_SLOT_BYTES + count * sizeof(__u64);
+    OPAQUE(size);
+    if (RETURN_SLOT_BYTES && size <= sizeof(top) &&
+        !bpf_probe_read_user(top, size, (void *)regs->sp)) {
+        *returns_to = top[0];
+        __builtin_memcpy(stack_words, top + 1, NEAR_STACK_WORDS * sizeof(__u64));
         return true;
-    return !bpf_probe_read_user(&scratch->words[GT_ARGUMENT_REGISTERS], on_stack * sizeof(__u64),
+    }
+    *returns_to = return_address(regs);
+    return !count || count > GT_MAX_WORDS - GT_ARGUMENT_REGISTERS ||
+           !bpf_probe_read_user(stack_words, count * sizeof(__u64),
                                 (void *)(regs->sp + RETURN_SLOT_BYTES));
 }
 
 static __always_inline __u64 word_at(const struct scratch *scratch, __u8 index)
 {
-    return scratch->words[index & (GT_MAX_WORDS - 1)];
+    return words_of(scratch)[index & (GT_MAX_WORDS - 1)];
 }
 
 /* An address that no read can succeed at, yet is not NULL. */
@@ -75,6 +97,16 @@ static __always_inline void copy_string(struct gt_read_result *result, __u64 add
     result->size = size - 1;
 }
 
+static __always_inline bool copy_bytes(__u64 *to, __u64 size, __u64 address)
+{
+    __u64 small[SMALL_READ_BYTES / sizeof(__u64)] = {};
+    if (size > sizeof(small))
+        return !bpf_probe_read_user(to, size, (void *)address);
+    long failure = bpf_probe_read_user(small, size, (void *)address);
+    __builtin_memcpy(to, small, sizeof(small));
+    return !failure;
+}
+
 static __always_inline void append_read(struct scratch *scratch, const struct gt_read *read,
                                         __u64 address, __u32 wanted)
 {
@@ -88,7 +120,7 @@ static __always_inline void append_read(struct scratch *scratch, const struct gt
     *result = (struct gt_read_result){.status = address ? GT_READ_FAULT : GT_READ_NULL};
     if (address && read->length == GT_LENGTH_STRING)
         copy_string(result, address, size);
-    else if (address && !bpf_probe_read_user(result + 1, size, (void *)address))
+    else if (address && copy_bytes((__u64 *)(result + 1), size, address))
         *result = (struct gt_read_result){wanted > size ? GT_READ_CUT : GT_READ_WHOLE, size};
 
     /* Zeroed padding compresses well and carries nothing over from an earlier record. */
@@ -126,9 +158,8 @@ static long run_exit_read(__u32 index, struct reading *reading)
     OPAQUE(i);
     if (i >= GT_MAX_EXIT_READS)
         return 1;
-    struct scratch *scratch = reading->scratch;
-    append_read(scratch, &reading->plan->exit_reads[i], scratch->frame.exit_addresses[i],
-                scratch->frame.exit_bytes[i]);
+    append_read(reading->scratch, &reading->plan->exit_reads[i], reading->frame->exit_addresses[i],
+                reading->frame->exit_bytes[i]);
     return 0;
 }
 
@@ -152,7 +183,8 @@ static long page_in_read(__u32 index, struct reading *reading)
         return 0;
     page_in(address);
     if (read->length != GT_LENGTH_STRING ||
-        bpf_probe_read_user_str(scratch->bytes, GT_MAX_READ_BYTES, (void *)address) < 0)
+        bpf_probe_read_user_str(scratch->bytes + GT_MAX_RECORD_BYTES, GT_MAX_READ_BYTES,
+                                (void *)address) < 0)
         page_in(address + size - 1);
     return 0;
 }

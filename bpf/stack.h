@@ -163,21 +163,30 @@ static long pop_left_frame(__u32 index, struct entering *call)
 
 struct returning {
     struct thread *thread;
-    struct scratch *scratch;
     __u64 stack_pointer;
     __u32 probe;
     bool found;
 };
 
-/* Moves the returning call's frame to the scratch space, and drops those that it jumped over. */
-static long take_frame(__u32 index, struct returning *call)
+static __always_inline bool pop_frame_at(struct returning *call, __u32 at)
 {
-    __u32 at = call->thread->frame_count - 1 - index;
-    struct gt_frame *frame = frame_at(call->thread, at);
-    if (frame->stack_pointer != call->stack_pointer || frame->probe != call->probe)
-        return 0;
-    call->scratch->frame = *frame;
-    call->thread->frame_count = at;
-    call->found = true;
-    return 1;
+    const struct gt_frame *frame = frame_at(call->thread, at);
+    call->found = frame->stack_pointer == call->stack_pointer && frame->probe == call->probe;
+    if (call->found)
+        call->thread->frame_count = at;
+    return call->found;
+}
+
+static long pop_outer_frame(__u32 index, struct returning *call)
+{
+    return pop_frame_at(call, call->thread->frame_count - 1 - index);
+}
+
+/* The returning call's frame, or NULL. It is dropped, with those that it jumped over. */
+static __always_inline const struct gt_frame *take_frame(struct returning *call)
+{
+    struct thread *thread = call->thread;
+    if (thread->frame_count && !pop_frame_at(call, thread->frame_count - 1))
+        bpf_loop(thread->frame_count, pop_outer_frame, call, 0);
+    return call->found ? frame_at(thread, thread->frame_count) : NULL;
 }

@@ -40,6 +40,9 @@ struct thread {
     __u64 last_hit; /* with last_generation: see is_repeated_hit */
     __u64 switched_out_ns, off_cpu_ns, io_wait_ns;
     __u64 counter_sums[GT_MAX_EVENT_SLOTS], counter_bases[GT_MAX_EVENT_SLOTS];
+    /* An exit record with no reads is built here. */
+    struct gt_exit exit;
+    __u64 exit_totals[GT_MAX_EVENT_SLOTS + GT_MAX_TASK_SLOTS];
     struct stack_mark marks[MAX_MARKS];
     struct gt_frame frames[MAX_FRAMES]; /* of the calls with a kernel return probe */
 };
@@ -53,7 +56,6 @@ struct scratch {
         __u8 bytes[GT_MAX_RECORD_BYTES + sizeof(struct gt_read_result) + GT_MAX_READ_BYTES + 8];
     };
     __u32 size;
-    __u64 words[GT_MAX_WORDS];
     struct gt_frame frame;
 };
 
@@ -61,7 +63,8 @@ const volatile struct gt_config gputrace_config = {};
 
 bool gputrace_stopped;
 bool gputrace_reader_sleeps;
-bool gputrace_paused; /* calls that are open still end */
+bool gputrace_paused;        /* calls that are open still end */
+bool gputrace_has_plans_off; /* until then, most returns need not look at their plan */
 __u64 gputrace_threads_seen;
 __u64 gputrace_spills; /* lets the loader notice a spill without a system call */
 __u64 gputrace_found_inode;
@@ -151,6 +154,11 @@ struct {
 
 /* Allocating from a probe cannot wait for a lock, so it fails now and then. */
 #define ALLOCATION_ATTEMPTS 6
+
+static __always_inline __u32 counter_bytes(void)
+{
+    return (gputrace_config.event_slot_count + gputrace_config.task_slot_count) * sizeof(__u64);
+}
 
 static __always_inline void *storage_of(void *map, struct task_struct *task)
 {

@@ -160,6 +160,14 @@ static uint8_t add_task_slot(struct counter_plan *plan, enum gt_task_slot slot)
     return (uint8_t)(plan->event_count + i);
 }
 
+/* Reading perf's clock costs as much as all else that is done for a record. Summed between
+ * switches, it is just the time on the CPU, which follows from the record's own time. */
+static bool is_time_on_cpu(const struct event_meaning *meaning)
+{
+    return meaning->event_count == 1 && meaning->events[0].type == PERF_TYPE_SOFTWARE &&
+           meaning->events[0].config == PERF_COUNT_SW_TASK_CLOCK && !meaning->has_modes;
+}
+
 static void lay_out(struct counter_plan *plan, const struct counter_set *set)
 {
     struct counter_layout *layout = &plan->layout;
@@ -169,14 +177,16 @@ static void lay_out(struct counter_plan *plan, const struct counter_set *set)
             (struct counter_recipe){.terms = {{NO_SLOT, NO_SLOT}, {NO_SLOT, NO_SLOT}},
                                     .unit = (uint8_t)meaning->unit,
                                     .is_approximate = meaning->is_approximate};
-        for (size_t term = 0; term < meaning->event_count; term++)
+        for (size_t term = 0; term < meaning->event_count && !is_time_on_cpu(meaning); term++)
             layout->recipes[i].terms[term] = add_term(plan, plan->names[i], meaning->events[term]);
     }
     layout->off_cpu_slot = add_task_slot(plan, GT_SLOT_OFF_CPU_NS);
     layout->run_delay_slot = add_task_slot(plan, GT_SLOT_RUN_DELAY_NS);
     for (size_t i = 0; i < set->count; i++) {
         const struct event_meaning *meaning = &set->counters[i].meaning;
-        if (!meaning->event_count)
+        if (is_time_on_cpu(meaning))
+            layout->recipes[i].terms[0].slot = add_task_slot(plan, GT_SLOT_ON_CPU_NS);
+        else if (!meaning->event_count)
             layout->recipes[i].terms[0].slot = add_task_slot(plan, meaning->task_slot);
         if (meaning->unit == COUNTER_LEVEL_BYTES)
             layout->recipes[i].shift = (uint8_t)__builtin_ctz((unsigned)getpagesize());

@@ -202,6 +202,7 @@ static void turn_off(struct programs *programs, uint32_t probe)
     if (bpf_map_lookup_elem(plans, &probe, &plan))
         return;
     plan.is_off = true;
+    programs__expect_plans_off(programs);
     bpf_map_update_elem(plans, &probe, &plan, BPF_EXIST);
     struct buffer record = {0};
     record__begin(&record, RECORD_PROBE_OFF, clock_ns(CLOCK_MONOTONIC), 0);

@@ -166,6 +166,11 @@ void programs__pause(struct programs *programs, bool is_paused)
     __atomic_store_n(&programs->skeleton->bss->gputrace_paused, is_paused, __ATOMIC_SEQ_CST);
 }
 
+void programs__expect_plans_off(struct programs *programs)
+{
+    __atomic_store_n(&programs->skeleton->bss->gputrace_has_plans_off, true, __ATOMIC_SEQ_CST);
+}
+
 int programs__sampler(const struct programs *programs)
 {
     return bpf_program__fd(programs->skeleton->progs.gputrace_sample);

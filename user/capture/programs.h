@@ -47,6 +47,8 @@ const volatile __u64 *programs__spill_count(const struct programs *programs);
 void programs__spill(struct programs *programs, struct buffer *record);
 /* No call enters while it is set. */
 void programs__pause(struct programs *programs, bool is_paused);
+/* Call it before setting a plan's is_off. */
+void programs__expect_plans_off(struct programs *programs);
 int programs__sampler(const struct programs *programs);
 /* Appends a gt_thread_registers for each thread of each traced process. */
 void programs__read_registers(struct programs *programs, struct buffer *threads);
