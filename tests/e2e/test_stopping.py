@@ -1,9 +1,14 @@
 """Ctrl-C, the target's exit, and SIGKILL of the tracer."""
 
+import contextlib
+import fcntl
 import os
+import pty
 import random
+import re
 import signal
 import subprocess
+import termios
 import time
 
 import pytest
@@ -52,6 +57,47 @@ def test_ctrl_c_stops_a_tracer_that_cannot_keep_up(lab):
     target.resume()
     time.sleep(0.3)
     assert "plain_leaf" in tracer.stop().out and target.status is None
+
+
+def pipeline(lab, text, **options):
+    """A shell that outlives Ctrl-C, which the commands of its pipeline get in the usual way."""
+    return lab.start(["sh", "-c", f"trap : INT; {lab.binary} {PLAIN} {text}"], **options)
+
+
+@pytest.mark.parametrize("flags", ["", "-c", "-w run -o -"])
+@pytest.mark.parametrize("reader", ["tee log", "sleep 99"], ids=["reading", "blocked"])
+def test_the_summary_outlives_a_reader_that_ctrl_c_kills(lab, flags, reader):
+    target = lab.start("./plain wait leaf=5000 wait").waiting()
+    shell = pipeline(lab, f"{flags} -p {target.pid} | {reader}")
+    shell.expect("^gputrace: tracing", "err")
+    target.resume().waiting()
+    os.killpg(shell.pid, signal.SIGINT)
+    shown = shell.finish(None).err
+    assert re.search(r"(?sm)tee -i.*^CALLS.*^plain_leaf +5,000 .*5,000 calls, 0 lost", shown)
+    assert "Broken pipe" not in shown
+
+
+def test_a_reader_that_outlives_ctrl_c_keeps_the_summary(lab):
+    target = lab.start("./plain wait leaf=7 wait").waiting()
+    shell = pipeline(lab, f"-p {target.pid} | tee -i log").expect("^gputrace: tracing", "err")
+    target.resume().waiting()
+    os.killpg(shell.pid, signal.SIGINT)
+    assert "CALLS" not in shell.finish().err and "CALLS" in (lab / "log").read_text()
+
+
+def test_the_summary_goes_to_the_terminal_if_the_pipe_was_stderr_too(lab):
+    ours, theirs = pty.openpty()
+    shell = pipeline(lab, "-- ./plain leaf=7 hang 2>&1 | tee log",
+                     preexec_fn=lambda: fcntl.ioctl(theirs, termios.TIOCSCTTY, 0)).waiting()
+    os.write(ours, b"\x03")
+    shell.finish(None)
+    os.close(theirs)
+    shown = b""
+    with contextlib.suppress(OSError):  # How a terminal says that its last writer has gone.
+        while chunk := os.read(ours, 65536):
+            shown += chunk
+    os.close(ours)
+    assert re.search(rb"^CALLS.*^plain_leaf +7 .*8 calls, 0 lost", shown, re.S | re.M)
 
 
 def test_ctrl_c_reaches_a_launched_command(lab):

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "capture/capture.h"
 #include "cli/control.h"
+#include "cli/rescue.h"
 #include "cli/witness.h"
 
 #define ROUND_MS 50
@@ -138,6 +139,7 @@ static int run(const struct invocation *invocation, struct pipeline *pipeline,
     running_command = launch ? launch->pid : 0;
     live_capture = capture;
     handle_signals(&invocation->inherited, launch);
+    rescue__add(&pipeline->outputs.audience, &pipeline->destinations, &interrupted_ns);
     pipeline__begin(pipeline);
     struct control control;
     control__open(&control, invocation, capture, pipeline);
