@@ -97,6 +97,19 @@ static void line_ends_marks_tabs_and_blank_lines_read_the_same(void **state)
     buffer__free(&text);
 }
 
+static void the_comments_of_a_pasted_header_are_spaces(void **state)
+{
+    struct api_library *library =
+        add_text(state, HEADING "exports a /* not b */\n"
+                                "/** Adds; # of terms\n * is n. */\n"
+                                "function int f(/* none */ void)\n"
+                                "function int g(int n /* > 0 */, int/**/m)\n");
+    assert_non_null(api_library__function(library, "a"));
+    assert_null(api_library__function(library, "b"));
+    assert_int_equal(function_of(library, "f")->param_count, 0);
+    assert_string_equal(function_of(library, "g")->params[1].name, "m");
+}
+
 static void assert_refused(void **state, const char *text, size_t size, const char *where,
                            const char *cause)
 {
@@ -128,6 +141,12 @@ static void mistakes_are_named_with_their_line(void **state)
         {HEADING "function int f(in int a[m])\n", "f:4: ", "the length of a"},
         {HEADING "function int f(long double a)\n", "f:4: ", "long double"},
         {HEADING "function int \xc3\xa9()\n", "f:4: ", "the byte 0xc3"},
+        {HEADING "funct\xc3\xaf"
+                 "on int f()\n",
+         "f:4: ", "the byte 0xc3"},
+        {HEADING "function gr\xc3\xb6sse f()\n", "f:4: ", "the byte 0xc3"},
+        {HEADING "/* one\ntwo */ int f()\n", "f:5: ", "found 'int'"},
+        {HEADING "\n/*/ function int f()\n\n", "f:5: ", "no closing */"},
         {HEADING "enum e : uint8_t { A = 256 }\n", "f:4: ", "does not fit"},
         {HEADING "enum e { A = 99999999999999999999 }\n", "f:4: ", "64 bits"},
         {HEADING "struct s { s inner; }\n", "f:4: ", "unknown type s"},
@@ -318,6 +337,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CATALOG_TEST(every_statement_has_its_meaning),
         CATALOG_TEST(line_ends_marks_tabs_and_blank_lines_read_the_same),
+        CATALOG_TEST(the_comments_of_a_pasted_header_are_spaces),
         CATALOG_TEST(mistakes_are_named_with_their_line),
         CATALOG_TEST(limits_are_stated),
         CATALOG_TEST(formulas_calculate_like_c),

@@ -1,5 +1,6 @@
 #include "api/lexer.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -44,6 +45,8 @@ void lexer__expected(struct lexer *lexer, const char *what)
     while (is_word_character(next) && length < SHOWN_CHARACTERS &&
            is_word_character(lexer->at[length]))
         length++;
+    if (is_word_character(next) && !isascii(lexer->at[length]))
+        next = lexer->at[length];
     if (!next || next == '\n')
         lexer__fail(lexer, "expected %s, found the end of the %s", what, next ? "line" : "file");
     else if (!is_visible(next))
@@ -51,6 +54,18 @@ void lexer__expected(struct lexer *lexer, const char *what)
                     what, (unsigned char)next);
     else
         lexer__fail(lexer, "expected %s, found '%.*s'", what, length, lexer->at);
+}
+
+/* As in C, it is a space even if it has several lines. */
+static void skip_block_comment(struct lexer *lexer)
+{
+    const char *end = strstr(lexer->at + 2, "*/");
+    if (!end) {
+        lexer__fail(lexer, "this comment has no closing */");
+        return;
+    }
+    for (; lexer->at < end + 2; lexer->at++)
+        lexer->line += *lexer->at == '\n';
 }
 
 char lexer__peek(struct lexer *lexer)
@@ -61,6 +76,8 @@ char lexer__peek(struct lexer *lexer)
             lexer->at++;
         } else if (c == '#' || (c == '/' && lexer->at[1] == '/')) {
             lexer->at = strchrnul(lexer->at, '\n');
+        } else if (c == '/' && lexer->at[1] == '*') {
+            skip_block_comment(lexer);
         } else if (c == '\n' && lexer->brackets) {
             lexer->at++;
             lexer->line++;
@@ -131,6 +148,8 @@ const char *lexer__word(struct lexer *lexer, const char *what)
     lexer->word[length] = '\0';
     if (is_word_character(*lexer->at))
         lexer__fail(lexer, "a name is longer than the limit of %d characters", API_MAX_NAME);
+    else if (!isascii(*lexer->at))
+        lexer__expected(lexer, what);
     return lexer->word;
 }
 
