@@ -17,6 +17,18 @@ def lab():
         yield own
 
 
+@pytest.fixture
+def shared_kernel_cache(lab, tmp_path_factory):
+    """PoCL then compiles each kernel once for all the tests."""
+    lab.env["POCL_CACHE_DIR"] = str(tmp_path_factory.getbasetemp() / "pocl")
+
+
+@pytest.fixture
+def no_library_path(lab):
+    """The programs use their run path, so gputrace cannot find a named library ahead of them."""
+    del lab.env["LD_LIBRARY_PATH"]
+
+
 @pytest.fixture(params=["launch", "pid", "library"])
 def mode(request):
     """The three ways to say what to trace: a command, -p, and --uprobe-lib alone."""

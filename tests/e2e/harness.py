@@ -3,6 +3,7 @@
 Unfiltered probes trap every user of a file, so a test only ever probes its own copies.
 """
 
+import contextlib
 import itertools
 import os
 import platform
@@ -27,7 +28,10 @@ NOBODY = 65534
 STRANGER = 65533
 
 PLAIN = "--uprobe-lib ./libplain.so"
+LEAF = f"{PLAIN} -f plain_leaf"
+CAUSES = "--uprobe-lib ./libcauses.so"
 ZE = "--uprobe-lib ./libze_loader.so.1"
+SUDO = {"SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY)}
 
 
 def words(*parts):
@@ -49,6 +53,23 @@ def until(condition, what, timeout=TIMEOUT):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.005 * SCALE)
     return value
+
+
+def line_of(text, source):
+    """The number of the one line of a fixture's source that holds the text."""
+    lines = (ROOT / "tests/fixtures" / source).read_text().splitlines()
+    (number,) = [number for number, line in enumerate(lines, 1) if text in line]
+    return number
+
+
+def read_terminal(controller):
+    """All that is written to a terminal until its last writer has gone. Closes it."""
+    shown = b""
+    with contextlib.suppress(OSError):  # How a terminal says so.
+        while chunk := os.read(controller, 65536):
+            shown += chunk
+    os.close(controller)
+    return shown
 
 
 class Process:
@@ -185,6 +206,11 @@ class Lab:
 
     def run(self, *command, status=0, **options):
         return self.start(*command, **options).finish(status)
+
+    def compile(self, name, source, *flags):
+        """Builds a program or library that only one test needs, from NAME.c."""
+        (self / f"{name}.c").write_text(source)
+        self.run(f"cc {name}.c -o {name}", *flags)
 
     def gputrace(self, *arguments, status=0, **options):
         return self.run(self.binary, *arguments, status=status, **options)

@@ -5,15 +5,9 @@ import re
 
 import pytest
 
-from harness import ROOT, SCALE, ZE, until
+from harness import CAUSES, SCALE, ZE, line_of, until
 
-CAUSES = "--uprobe-lib ./libcauses.so"
-
-
-def line_of(text, source="causes/causes.c"):
-    lines = (ROOT / "tests/fixtures" / source).read_text().splitlines()
-    (number,) = [number for number, line in enumerate(lines, 1) if text in line]
-    return number
+SOURCE = "causes/causes.c"
 
 
 def places(call):
@@ -29,9 +23,9 @@ def test_callers_have_functions_files_and_lines(lab, mode):
     # Nothing holds a process that is only found by its library, so it must live to be looked at.
     linger = f"pause={int(500 * SCALE)}" if mode == "library" else ""
     call = lab.trace(f"{CAUSES} --stack", "./causes callers", linger, mode=mode).one("causes_leaf")
-    assert places(call)[:3] == [("inlined_caller", line_of("calls the leaf")),
-                                ("direct_caller", line_of("calls the inlined one")),
-                                ("big_frame", line_of("calls the direct one"))]
+    assert places(call)[:3] == [("inlined_caller", line_of("calls the leaf", SOURCE)),
+                                ("direct_caller", line_of("calls the inlined one", SOURCE)),
+                                ("big_frame", line_of("calls the direct one", SOURCE))]
     assert call["stack"][0]["file"].endswith("causes.c")
     assert functions(call)[-1] == "_start" and "stack_note" not in call
 
@@ -70,7 +64,7 @@ def test_a_blocked_thread_shows_its_calls_in_progress(lab):
     for call in trace.calls:
         assert (call["start_ns"], call["dur_ns"], call["end"]) == (None, None, "in-flight")
         assert set(call["args"].values()) == {None}
-    assert places(trace.calls[1])[0] == ("blocked_caller", line_of("/* blocks */"))
+    assert places(trace.calls[1])[0] == ("blocked_caller", line_of("/* blocks */", SOURCE))
     assert functions(trace.calls[1])[1:3] == ["causes_enclose", "step_block"]
     target.resume().finish()
 
@@ -79,7 +73,7 @@ def test_a_blocked_thread_shows_its_calls_in_progress(lab):
 def test_a_running_thread_is_sampled_and_never_stopped(lab):
     target = lab.start("./causes spin").waiting()
     call = lab.tracer(CAUSES, "-d 300ms -p", target.pid).finish().trace().one("causes_spin_forever")
-    assert places(call)[0] == ("step_spin", line_of("/* spins */"))
+    assert places(call)[0] == ("step_spin", line_of("/* spins */", SOURCE))
     # Its context switches would not tell: it can fault on its page while a probe goes in there.
     assert not os.waitid(os.P_PID, target.pid, os.WSTOPPED | os.WCONTINUED | os.WNOHANG)
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import NOBODY, assert_refusal
+from harness import NOBODY, SUDO, assert_refusal
 from markers import named, outline
 
 # By record type, from the format's readers.
@@ -78,10 +78,9 @@ def test_projections_has_a_log_for_each_thread(lab):
 
 
 def test_projections_writes_only_what_the_invoking_user_could(lab):
-    sudo = {"SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY)}
-    lab.gputrace("-o projections:mine -- ./charm", env=sudo)
+    lab.gputrace("-o projections:mine -- ./charm", env=SUDO)
     assert {(lab / name).stat().st_uid for name in ("mine.sts", "mine.0.log")} == {NOBODY}
     (lab / "theirs.0.log").write_text("root's")
-    run = lab.gputrace("-o projections:theirs -- ./charm", env=sudo, status=None)
+    run = lab.gputrace("-o projections:theirs -- ./charm", env=SUDO, status=None)
     assert "theirs.0.log: Permission denied" in run.err
     assert (lab / "theirs.0.log").read_text() == "root's"

@@ -2,10 +2,9 @@
 
 import pytest
 
-from harness import PLAIN
+from harness import LEAF
 from system import children
 
-LEAF = f"{PLAIN} -f plain_leaf"
 NEW_PIDS = "unshare --pid --fork --mount-proc"
 # Inside, box/ holds the program and its libraries. Outside, it is empty.
 MOUNTS = {

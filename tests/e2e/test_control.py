@@ -4,9 +4,7 @@ import re
 
 import pytest
 
-from harness import NOBODY, PLAIN, STRANGER, ZE, assert_refusal
-
-LEAF = f"{PLAIN} -f plain_leaf"
+from harness import LEAF, NOBODY, PLAIN, STRANGER, SUDO, ZE, assert_refusal
 
 
 def steer(lab, tracer, *actions):
@@ -85,8 +83,7 @@ def test_flushing_the_recording(lab):
 
 def test_only_the_owner_is_obeyed(lab):
     lab.share_binary()
-    tracer = lab.tracer(LEAF, "-- ./plain wait leaf=1",
-                        env={"SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY)}).waiting()
+    tracer = lab.tracer(LEAF, "-- ./plain wait leaf=1", env=SUDO).waiting()
     assert_refusal(lab.gputrace("ctl", tracer.pid, "pause", user=STRANGER, status=1), "owner")
     lab.gputrace("ctl", tracer.pid, "depth 1", user=NOBODY)
     trace = tracer.resume().finish().trace()

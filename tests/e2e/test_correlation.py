@@ -6,11 +6,10 @@ import signal
 
 import pytest
 
-from harness import ROOT, until
+from harness import line_of, until
 from workloads import counted, script, section, traced, waited
 
 BLOCKING, NON_BLOCKING = 0, 1
-POOL_SOURCE = (ROOT / "tests/fixtures/work/pool.cpp").read_text()
 
 
 @pytest.fixture(params=["cuda", "hip"])
@@ -23,7 +22,7 @@ def run(lab, api, text, flags=""):
 
 
 def site(function, statement):
-    return f"{function} (pool.cpp:{POOL_SOURCE[:POOL_SOURCE.index(statement)].count(chr(10)) + 1})"
+    return f"{function} (pool.cpp:{line_of(statement, 'work/pool.cpp')})"
 
 
 @pytest.mark.parametrize("flags", ["", "--detail 1"])

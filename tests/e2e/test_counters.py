@@ -1,9 +1,12 @@
-"""Counter deltas belong to one call and its own thread."""
+"""Counters: their names, and deltas that belong to one call and its own thread."""
+
+import json
+import re
 
 import pytest
 
-from harness import PLAIN, SCALE
-from system import HAS_CYCLES, HAS_INSTRUCTIONS
+from harness import CAUSES, PLAIN, SCALE, assert_refusal
+from system import HAS_CYCLES, HAS_INSTRUCTIONS, PMUS
 
 needs_pmu = pytest.mark.skipif(not HAS_INSTRUCTIONS, reason="no PMU here counts instructions")
 # The first call also faults in its own code, and the kernel's page for single steps.
@@ -68,3 +71,80 @@ def test_pmu_cycles_and_instructions_are_the_default(lab):
 def test_pmu_instructions_of_a_known_loop(lab):
     call = lab.counted(f"{PLAIN} -f plain_loop -e instructions", "./plain loop=50000000").calls[0]
     assert call["counters"]["instructions"] == pytest.approx(100_000_000, rel=0.02)
+
+
+@pytest.mark.parametrize("flags, status, cause", [
+    ("-e no-such-event", 2, "unknown counter 'no-such-event'.*list --events"),
+    ("-e PAPI_FP_OPS", 2, "PAPI_FP_OPS.*native"),
+    ("-e nopmu/event=1,umask=2/", 2, "no PMU here is called nopmu"),
+    ("-e software/nothing/", 2, "no event or field 'nothing'"),
+    ("--sample rss", 2, "single perf event"),
+    ("--sample page-faults@0", 2, "number of events"),
+])
+def test_bad_counter_names(lab, flags, status, cause):
+    assert_refusal(lab.gputrace(flags, "-- true", status=status), cause)
+
+
+@pytest.mark.skipif(HAS_CYCLES, reason="this machine has a PMU")
+@pytest.mark.parametrize("flags", ["-e cycles", "-e PAPI_TOT_INS", "-e LLC-load-misses", "-e r00c0",
+                                   "--sample instructions"])
+def test_a_counter_that_cannot_count_is_refused(lab, flags):
+    assert_refusal(lab.gputrace(flags, "-- true", status=1), flags.split()[1], "PMU")
+
+
+def test_one_event_under_perfs_libpfms_and_sysfs_names(lab):
+    names = ["page-faults:u", "perf::PAGE-FAULTS", "software/config=2/"]
+    trace = lab.counted(f"{CAUSES} -f causes_grow -e {','.join(names)},page-faults:k",
+                        f"./causes grow={1 << 20} grow={1 << 20}")
+    assert trace.calls[1]["counters"] == {**dict.fromkeys(names, 256), "page-faults:k": 0}
+
+
+@pytest.mark.skipif(not (PMUS / "msr/events/tsc").exists(), reason="no msr PMU here")
+def test_a_pmus_own_event(lab):
+    counts = lab.counted(f"{PLAIN} -e msr/tsc/,task-clock", "./plain spin=50").calls[0]["counters"]
+    assert 0.5 < counts["msr/tsc/"] / counts["task-clock"] < 6, "ticks a nanosecond"
+
+
+def test_every_listed_event_counts(lab):
+    events = [json.loads(line) for line in
+              lab.gputrace("list --events --format jsonl").out.splitlines()]
+    available = [event["name"] for event in events if event["available"]]
+    assert "page-faults" in available and ("cycles" in available) == HAS_CYCLES
+    assert {event["name"]: event["approximate"] for event in events}["PAPI_L1_DCM"]
+    assert [line.split()[0] for line in lab.gputrace("list --events").out.splitlines()[1:]
+            if line and not line[0].isdigit()] == available
+    counters = lab.counted(f"{PLAIN} -e {','.join(available[:12])}", "./plain leaf").calls[0]
+    assert list(counters["counters"]) == available[:12]
+
+
+@needs_pmu
+@pytest.mark.small
+def test_pmu_counts_a_known_loop_under_papis_names(lab):
+    flags = f"{PLAIN} -f plain_loop -e PAPI_TOT_INS,PAPI_TOT_CYC -w run.gpt"
+    short, long = lab.counted(flags, "./plain loop=1000 loop=1000000 loop=2000000").calls[1:]
+    added = long["counters"]["PAPI_TOT_INS"] - short["counters"]["PAPI_TOT_INS"]
+    assert added == pytest.approx(2_000_000, rel=0.001)
+    assert re.search(r"^CALLS .* IPC", lab.gputrace("report -c run.gpt").out, re.M)
+
+
+@needs_pmu
+@pytest.mark.small
+def test_pmu_multiplexed_counts_are_scaled_and_marked(lab):
+    """Twelve spellings of one event need more hardware counters than any core has."""
+    pmu = next(PMUS.glob("*/events/inst_retired"), None) or next(PMUS.glob("*/events/instructions"))
+    names = [f"{pmu.parent.parent.name}/{','.join([pmu.name] * n)}/" for n in range(1, 13)]
+    call = lab.counted(f"{PLAIN} -f plain_loop -e {','.join(names)}",
+                       "./plain loop=200000000").calls[0]
+    assert call["scaled"]
+    assert call["counters"] == pytest.approx(dict.fromkeys(names, 400_000_000), rel=0.1)
+
+
+@needs_pmu
+@pytest.mark.small
+def test_pmu_overflows_are_sampled(lab):
+    """QEMU raises an overflow only at a timer tick, so the period is longer than one."""
+    trace = lab.trace(f"{PLAIN} -f plain_loop --sample instructions@5000000",
+                      "./plain loop=50000000")
+    inside = [sample for sample in trace.of_type("sample") if sample["func"] == "plain_loop"]
+    assert len(inside) == pytest.approx(20, abs=2)
+    assert {sample["call"] for sample in inside} == {trace.calls[0]["id"]}

@@ -11,10 +11,7 @@ from workloads import PYTHON, section, traced
 TIMED = "device/timed"
 BUFFER_BYTES = 65536 * 4
 
-
-@pytest.fixture(autouse=True)
-def shared_kernel_cache(lab, tmp_path_factory):
-    lab.env["POCL_CACHE_DIR"] = str(tmp_path_factory.getbasetemp() / "pocl")
+pytestmark = pytest.mark.usefixtures("shared_kernel_cache")
 
 
 def end_of(line):

@@ -1,22 +1,16 @@
 """Children, exec and late libraries: no call is missed silently, and bystanders are spared."""
 
-import shutil
 import sys
 import time
 
 import pytest
 
-from harness import PLAIN, SCALE, until
+from harness import LEAF, PLAIN, SCALE, until
 from system import patched_bytes
 
-LEAF = f"{PLAIN} -f plain_leaf"
 BY_NAME = "--uprobe-lib libplain.so -f plain_leaf"
 
-
-@pytest.fixture(autouse=True)
-def no_library_path(lab):
-    """The programs use their run path, so gputrace cannot find a named library ahead of them."""
-    del lab.env["LD_LIBRARY_PATH"]
+pytestmark = pytest.mark.usefixtures("no_library_path")
 
 
 @pytest.mark.small
@@ -182,28 +176,54 @@ def test_two_tracers_on_one_process(lab):
         assert tracer.finish().trace().counts("ret") == {"ZE_RESULT_SUCCESS": 50}
 
 
-@pytest.mark.small
-@pytest.mark.parametrize("replaced", [False, True], ids=["deleted", "replaced"])
-def test_a_library_that_is_no_longer_on_disk(lab, replaced):
-    target = lab.start("./ze setup wait launch=3").waiting()
-    (lab / "libze_loader.so.1").unlink()
-    if replaced:
-        shutil.copy(lab / "libze_test_loader.so", lab / "libze_loader.so.1")
-    tracer = lab.attach("-f *LaunchKernel -p", target.pid)
+def test_running_descendants_are_pointed_out(lab):
+    target = lab.start("./plain fork=1 pid wait").waiting()
+    ((child, _),) = target.printed_ids()
+    assert f"add -p {child}\n" in lab.attach(PLAIN, "-p", target.pid).err
+
+
+@pytest.mark.parametrize("without", ["", "uprobe-multi"])
+def test_calls_after_the_main_thread_has_ended(lab, without):
+    lab.compile("orphan", r"""
+        #include <pthread.h>
+        #include <stdlib.h>
+        #include <unistd.h>
+        long plain_leaf(long);
+        static void wait_for_line(void) { char c; write(1, "waiting\n", 8); read(0, &c, 1); }
+        static void *work(void *unused) {
+            wait_for_line();
+            for (int i = 0; i < 20; i++)
+                plain_leaf(i);
+            exit(0);
+        }
+        int main(void) {
+            pthread_t worker;
+            wait_for_line();
+            pthread_create(&worker, 0, work, 0);
+            pthread_exit(0);
+        }""", "-L. -lplain -Wl,-rpath,$ORIGIN")
+    target = lab.start("./orphan").waiting()
+    tracer = lab.attach(PLAIN, "-f plain_leaf -p", target.pid, env={"GPUTRACE_WITHOUT": without})
+    target.resume().waiting()
+    tracer.expect("unprobed for", "err")
     target.resume().finish()
-    assert tracer.finish().trace().counts("lib") == {"libze_loader.so.1": 3}
+    assert tracer.finish().trace().counts() == {"plain_leaf": 20}
 
 
-def test_a_library_replaced_between_two_children(lab):
-    trace = lab.trace(BY_NAME, ["sh", "-c", "./plain leaf; cp libplain.so new; "
-                                "mv new libplain.so; ./plain leaf=2"])
-    assert trace.counts() == {"plain_leaf": 3}
-
-
-def test_a_library_overwritten_in_place_loses_its_stale_probes(lab):
-    tracer = lab.attach(PLAIN)
-    shutil.copyfile(lab / "libodd.so", lab / "libplain.so")
-    until(lambda: '"detached"' in tracer.trace_path.read_text(), "a note")
-    user = lab.start("./late open=./libplain.so wait").waiting()
-    until(lambda: not patched_bytes(user.pid, "libplain.so"), "the probes to go")
-    assert not tracer.stop().trace().calls
+def test_running_other_programs_opens_no_windows(lab):
+    lab.compile("spawner", r"""
+        #include <stdlib.h>
+        #include <unistd.h>
+        long plain_leaf(long);
+        int main(void) {
+            char c;
+            write(1, "waiting\n", 8);
+            read(0, &c, 1);
+            for (int i = 0; i < 10; i++)
+                plain_leaf(system("true"));
+        }""", "-L. -lplain -Wl,-rpath,$ORIGIN")
+    target = lab.start("./spawner").waiting()
+    tracer = lab.attach(PLAIN, "-p", target.pid)
+    target.resume().finish()
+    trace = tracer.finish().trace()
+    assert trace.counts() == {"plain_leaf": 10} and not trace.notes("window")

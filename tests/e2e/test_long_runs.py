@@ -11,11 +11,9 @@ import termios
 
 import pytest
 
-from harness import NOBODY, PLAIN, ZE, assert_refusal, until
+from harness import LEAF, NOBODY, PLAIN, SUDO, ZE, assert_refusal, until
 
-LEAF = f"{PLAIN} -f plain_leaf"
 FEW = f"{LEAF} -f plain_sleep"
-SUDO = {"SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY)}
 
 
 def parts(lab):

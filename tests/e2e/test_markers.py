@@ -2,14 +2,13 @@
 
 import os
 import re
-import shutil
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, ROOT, assert_refusal
+from harness import NOBODY, ROOT
 from markers import named, outline, shown
 
 OWN = "--uprobe-lib auto --uprobe-lib ./libplain.so"
@@ -210,12 +209,6 @@ def test_papi_regions(lab):
     assert named(trace, "inner")[0]["dur_ns"] >= 20_000_000
 
 
-def build(lab, name, source, *flags):
-    (lab / f"{name}.c").write_text(source)
-    subprocess.run(["cc", "-O2", "-o", name, f"{name}.c", f"-I{CUDA}/include", *flags],
-                   cwd=lab.path, check=True)
-
-
 NVTX = r"""
 #include <nvtx3/nvToolsExt.h>
 int main(void) {
@@ -244,7 +237,7 @@ int main(void) {
 
 @pytest.mark.skipif(not (CUDA / "include/nvtx3").exists(), reason="needs the NVTX 3 headers")
 def test_nvtx(lab):
-    build(lab, "nvtx", NVTX, "-ldl")
+    lab.compile("nvtx", NVTX, f"-O2 -I{CUDA}/include -ldl")
     lab.run("./nvtx")
     trace = lab.trace("", "./nvtx")
     assert outline(trace) == ["[job]", "[step]", " [io:read]", "  *größe 😀", " *io:read"]
@@ -264,35 +257,14 @@ def test_nvtx_is_injected_only_where_it_is_wanted(lab):
 
 @pytest.mark.skipif(not (CUDA / "lib64/libcudart_static.a").exists(), reason="needs CUDA's runtime")
 def test_cudas_profiler_calls_pause_the_trace(lab):
-    build(lab, "cuda", "int cudaProfilerStart(), cudaProfilerStop(), cudaFree();\n"
-          "int main() { cudaFree(1L); cudaProfilerStart(); cudaFree(2L); cudaProfilerStop();\n"
-          "cudaFree(3L); cudaProfilerStart(); cudaFree(4L); }",
-          CUDA / "lib64/libcudart_static.a", "-ldl", "-lrt", "-pthread")
+    lab.compile("cuda", """
+        int cudaProfilerStart(), cudaProfilerStop(), cudaFree();
+        int main() {
+            cudaFree(1L); cudaProfilerStart(); cudaFree(2L); cudaProfilerStop();
+            cudaFree(3L); cudaProfilerStart(); cudaFree(4L);
+        }""", "-O2", CUDA / "lib64/libcudart_static.a", "-ldl -lrt -pthread")
     trace = lab.trace("--uprobe-lib ./cuda -f cudaFree", "./cuda")
     assert [call["args"]["devPtr"] for call in trace.calls] == ["0x1", "0x2", "0x4"]
-
-
-def test_malloc_is_traced_only_on_request(lab):
-    private = Path(re.search(r"/\S*/libc\.so\.6", Path("/proc/self/maps").read_text())[0])
-    shutil.copy(private, lab.path)
-    assert not lab.trace("", "./marked heap", mode="pid").calls
-    trace = lab.trace("--uprobe-lib malloc -o summary:summary", "./marked heap", mode="pid")
-    first, zeroed, grown, freed = [call for call in trace.calls if call["depth"] == 0][:4]
-    assert (first["func"], first["args"]) == ("malloc", {"size": 100001})
-    assert (zeroed["bytes"], freed["args"]["ptr"]) == (7 * 100003, zeroed["ret"])
-    assert grown["args"] == {"ptr": first["ret"], "size": 3000017}
-    assert re.search(r"^host +3 +2 .* 2\.86 MiB +1$", (lab / "summary").read_text(), re.M)
-    assert_refusal(lab.gputrace("--uprobe-lib malloc", status=1), "chosen processes", "-p PID")
-
-
-def test_allocations_on_one_line_have_one_peak(lab):
-    (lab / "two.c").write_text("""#include <stdlib.h>
-        #include <malloc.h>
-        int main(void) { void *a = malloc(1024), *b = valloc(2048); free(a); free(b); }
-        """)
-    lab.run("cc -g -fno-builtin two.c -o two")
-    text = lab.gputrace("-c -e none --uprobe-lib malloc -- ./two").err
-    assert re.search(r"^  from main \(two.c:3\) +2 +2 +3 KiB +0 B", text, re.M), text
 
 
 def test_other_tools_see_the_probes(lab):

@@ -7,10 +7,7 @@ import pytest
 
 from harness import TIMEOUT
 
-
-@pytest.fixture(autouse=True)
-def shared_kernel_cache(lab, tmp_path_factory):
-    lab.env["POCL_CACHE_DIR"] = str(tmp_path_factory.getbasetemp() / "pocl")
+pytestmark = pytest.mark.usefixtures("shared_kernel_cache")
 
 
 def test_counts_arguments_and_statuses(lab, mode):

@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from harness import PLAIN, assert_refusal
+from harness import PLAIN, assert_refusal, read_terminal
 
 HOSTILE = b'a\x1b[2J\x1b]0;title\x07\r\nforged "line" \\ %s%n \xff\xc2\x9b\xe2\x80\xae \xc3\xa9z'
 
@@ -24,22 +24,13 @@ def on_terminal(lab, *arguments, env=None):
     run = lab.start(lab.binary, *arguments, stdout=theirs, stderr=theirs,
                     env={"TERM": "xterm", **(env or {})})
     os.close(theirs)
-    chunks = []
-
-    def read():
-        try:
-            while chunk := os.read(ours, 65536):
-                chunks.append(chunk)
-        except OSError:  # How a terminal says that its last writer has gone.
-            pass
-
-    reader = threading.Thread(target=read, daemon=True)
+    shown = []
+    reader = threading.Thread(target=lambda: shown.append(read_terminal(ours)), daemon=True)
     reader.start()
     run.finish()
     reader.join(5)
-    assert not reader.is_alive(), "something still holds the terminal"
-    os.close(ours)
-    return b"".join(chunks)
+    assert shown, "something still holds the terminal"
+    return shown[0]
 
 
 @pytest.mark.small

@@ -15,18 +15,18 @@ import sys
 from collections import namedtuple
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import pytest
 
+from harness import FIXTURES, ROOT
+
 cindex = pytest.importorskip("clang.cindex", reason="needs python3-clang")
-ROOT = Path(__file__).resolve().parents[2]
 sys.path.append(str(ROOT / "tools/describe"))
 
 from describe import LIBRARIES  # noqa: E402
 from headers import Headers  # noqa: E402
 
-LAYOUTS = Path(os.environ.get("GPUTRACE_FIXTURES", ROOT / "build/fixtures")) / "layouts"
+LAYOUTS = FIXTURES / "layouts"
 CORNERS = ROOT / "tests/placement/corners.api"
 FOLDERS = [*filter(None, os.environ.get("GPUTRACE_HEADERS", "").split(":")),
            "/usr/local/cuda/include", "/opt/rocm/include", "/usr/include/level_zero",

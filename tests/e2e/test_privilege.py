@@ -4,11 +4,9 @@ import os
 
 import pytest
 
-from harness import NOBODY, PLAIN, STRANGER, assert_refusal
+from harness import LEAF, NOBODY, STRANGER, SUDO, assert_refusal
 from system import KERNEL, status
 
-LEAF = f"{PLAIN} -f plain_leaf"
-SUDO = {"SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY), "SUDO_USER": "nobody"}
 CAPABILITIES = "cap_bpf,cap_perfmon" + ("" if KERNEL >= (6, 10) else ",cap_sys_admin")
 
 

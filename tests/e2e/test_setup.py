@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from harness import BINARY, FIXTURES, NOBODY, ROOT, X86
+from harness import BINARY, FIXTURES, ROOT, SUDO, X86
 
 
 def test_make_names_what_is_missing_before_it_compiles(lab):
@@ -16,8 +16,7 @@ def test_make_names_what_is_missing_before_it_compiles(lab):
     assert "gcc" not in line and not (lab / "build").exists()
 
 
-@pytest.mark.parametrize("env", [{}, {"SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY)}],
-                         ids=["root", "sudo"])
+@pytest.mark.parametrize("env", [{}, SUDO], ids=["root", "sudo"])
 def test_demo(lab, env):
     (lab / "build").mkdir(0o700)
     os.symlink(BINARY, lab / "build/gputrace")

@@ -78,11 +78,10 @@ def test_a_stream_that_is_set_in_another_library_is_followed(lab):
 
 def test_complex_dot_products_of_mkl_get_no_arguments(lab):
     """The test library has MKL's name and its hidden result pointer."""
-    (lab / "mkl.c").write_text("""
+    lab.compile("libmkl_rt.so.2", """
         void zdotc_(double *result, int *n, void *x, int *incx, void *y, int *incy) { *result = 0; }
         void dscal_(int *n, double *alpha, double *x, int *incx) { *x *= *alpha; }
-        """)
-    lab.run("cc -shared -fPIC mkl.c -o libmkl_rt.so.2")
+        """, "-shared -fPIC")
     trace = traced(lab, script(lab, """
         mkl, n, x = Library("./libmkl_rt.so.2"), c.byref(c.c_int(7)), (c.c_double * 14)(0.1)
         mkl.zdotc_(x, n, x, n, x, n)

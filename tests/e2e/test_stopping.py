@@ -1,6 +1,5 @@
 """Ctrl-C, the target's exit, and SIGKILL of the tracer."""
 
-import contextlib
 import fcntl
 import os
 import pty
@@ -13,7 +12,7 @@ import time
 
 import pytest
 
-from harness import PLAIN, SCALE, until
+from harness import PLAIN, SCALE, read_terminal, until
 from system import KERNEL, bpf_objects, patched_bytes, still_loaded
 
 # The promise to users; classic uprobes, before 6.10, get two seconds.
@@ -92,11 +91,7 @@ def test_the_summary_goes_to_the_terminal_if_the_pipe_was_stderr_too(lab):
     os.write(ours, b"\x03")
     shell.finish(None)
     os.close(theirs)
-    shown = b""
-    with contextlib.suppress(OSError):  # How a terminal says that its last writer has gone.
-        while chunk := os.read(ours, 65536):
-            shown += chunk
-    os.close(ours)
+    shown = read_terminal(ours)
     assert re.search(rb"^CALLS.*^plain_leaf +7 .*8 calls, 0 lost", shown, re.S | re.M)
 
 
@@ -158,3 +153,14 @@ def test_a_command_loads_libraries_and_programs_after_sigkill(lab, held):
         tracer.resume()
     until(lambda: "survived" in tracer.out, "the command to go on")
     assert all(line.startswith("gputrace: ") for line in tracer.err.splitlines())
+
+
+def test_the_probes_come_off_on_time_though_the_output_is_blocked(lab):
+    target = lab.start("./plain wait leaf=5000 wait").waiting()
+    tracer = lab.start(lab.binary, PLAIN, "--format jsonl -d 2 -p", target.pid,
+                       stdout=subprocess.PIPE).expect("^gputrace: tracing", "err")
+    assert patched_bytes(target.pid, "libplain.so")
+    target.resume().waiting()
+    until(lambda: not patched_bytes(target.pid, "libplain.so"), "the probes to come off")
+    assert tracer.status is None
+    assert tracer.popen.stdout.read().count(b'"type":"call"') == 5000

@@ -105,7 +105,7 @@ struct parser {
     struct description *description;
 };
 
-extern const struct api_type api_address_type, api_string_type;
+extern const struct api_type api_address_type;
 
 /* parse.c. `text` ends in a NUL at `size`. With `heading_only`, it stops at the first statement
  * that is not about finding the library. The description must be freed even after a failure. */

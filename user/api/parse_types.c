@@ -10,7 +10,7 @@
     }
 
 const struct api_type api_address_type = SCALAR("address", API_ADDRESS, 8, false);
-const struct api_type api_string_type = SCALAR("string", API_STRING, 8, false);
+static const struct api_type string_type = SCALAR("string", API_STRING, 8, false);
 
 static const struct api_type c_types[] = {
     SCALAR("void", API_VOID, 0, false),    SCALAR("bool", API_BOOL, 1, false),
@@ -42,7 +42,7 @@ void parser__add_c_types(struct parser *parser)
     for (size_t i = 0; i < ARRAY_SIZE(c_types); i++)
         name_table__put(types, c_types[i].name, (void *)&c_types[i]);
     name_table__put(types, api_address_type.name, (void *)&api_address_type);
-    name_table__put(types, api_string_type.name, (void *)&api_string_type);
+    name_table__put(types, string_type.name, (void *)&string_type);
 }
 
 static bool accept_qualifiers(struct lexer *lexer)
@@ -91,7 +91,7 @@ const struct api_type *parser__type(struct parser *parser, const struct api_type
     is_const |= accept_qualifiers(lexer);
     while (lexer__accept(lexer, "*")) {
         inner = type && type->kind != API_VOID ? type : NULL;
-        type = type == &char_type && is_const ? &api_string_type : &api_address_type;
+        type = type == &char_type && is_const ? &string_type : &api_address_type;
         accept_qualifiers(lexer);
     }
     if (pointee)

@@ -49,7 +49,7 @@ int command__diff(const struct invocation *invocation)
         status = take_run(comparison, RUN_AFTER, options);
     if (!status) {
         struct buffer text = {0};
-        if (options->format && !strcmp(options->format->name, "jsonl"))
+        if (options__want_json(options))
             comparison__print_json(comparison, &text);
         else
             comparison__print(comparison, &text, terminal__wants_colour(STDOUT_FILENO));

@@ -234,13 +234,16 @@ static void list_descriptions(struct listing *listing, const struct api_catalog 
                      "Libraries that are found by themselves; -p PID or --uprobe-lib LIB lists "
                      "functions:\n");
     for (size_t i = 0; i < api_catalog__count(catalog); i++) {
-        const char *name = api_library__name(api_catalog__library(catalog, i));
+        const struct api_library *library = api_catalog__library(catalog, i);
+        const char *name = api_library__name(library);
         if (listing->is_json) {
             buffer__text(&listing->out, "{\"type\":\"library\"");
             add_json_text(&listing->out, "name", name);
             buffer__text(&listing->out, "}\n");
         } else {
-            buffer__printf(&listing->out, "  %s\n", name);
+            const char *remark =
+                api_library__is_on_request(library) ? " (only if --uprobe-lib names it)" : "";
+            buffer__printf(&listing->out, "  %s%s\n", name, remark);
         }
     }
 }
@@ -250,8 +253,7 @@ int command__list(const struct invocation *invocation)
     const struct options *options = &invocation->options;
     if (options->lists_events)
         return command__list_events(invocation);
-    struct listing listing = {.is_json =
-                                  options->format && !strcmp(options->format->name, "jsonl")};
+    struct listing listing = {.is_json = options__want_json(options)};
     listing.rules = (struct selection_rules){.filter = &options->capture.filter,
                                              .returns = options->capture.returns,
                                              .matched_globs = &listing.matched_globs};

@@ -40,13 +40,12 @@ static void try_event(void *context, const char *group, const char *name)
 
 int command__list_events(const struct invocation *invocation)
 {
-    const struct output_format *format = invocation->options.format;
     struct error error;
     if (privilege__check_for_tracing(&error)) {
         diag("trying the counters takes the privilege that tracing does; run it with sudo");
         return EXIT_FAILURE;
     }
-    struct event_listing listing = {.is_json = format && !strcmp(format->name, "jsonl")};
+    struct event_listing listing = {.is_json = options__want_json(&invocation->options)};
     grid__column(&listing.grid, "COUNTER", true);
     grid__column(&listing.grid, "KIND", true);
     grid__column(&listing.grid, "", true);

@@ -156,7 +156,7 @@ static int check(struct options *options, char **rest, struct error *error)
     if (options->shown.until_ns && options->shown.until_ns <= options->shown.since_ns)
         return error__set(error, -EINVAL, "--until must be later than --since");
     if ((options->command == COMMAND_LIST || options->command == COMMAND_DIFF) && options->format &&
-        strcmp(options->format->name, "text") != 0 && strcmp(options->format->name, "jsonl") != 0)
+        strcmp(options->format->name, "text") != 0 && !options__want_json(options))
         return error__set(error, -EINVAL, "%s has the formats text and jsonl",
                           command_names[options->command]);
     switch (options->command) {
@@ -261,6 +261,11 @@ int options__parse(struct options *options, char **argv, const char *defaults, s
     if (!result)
         result = scan(options, argv, NULL, NULL, error);
     return result ? result : check(options, argv[0] ? argv + optind : argv, error);
+}
+
+bool options__want_json(const struct options *options)
+{
+    return options->format && !strcmp(options->format->name, "jsonl");
 }
 
 void options__free(struct options *options)

@@ -42,4 +42,6 @@ struct options {
 /* `defaults` is GPUTRACE_OPTIONS, or NULL. Any failure is bad usage. Free the options either way.
  */
 int options__parse(struct options *options, char **argv, const char *defaults, struct error *error);
+/* For `list` and `diff`, which have only text besides. */
+bool options__want_json(const struct options *options);
 void options__free(struct options *options);

@@ -78,16 +78,6 @@ bool elf_file__read(const struct elf_file *file, uint64_t address, void *bytes, 
     return range.size && read_range(file, range, bytes);
 }
 
-bool elf_file__address_of(const struct elf_file *file, uint64_t offset, uint64_t *address)
-{
-    for (const Elf64_Phdr *segment = file->segments; segment < file->segments_end; segment++)
-        if (segment->p_type == PT_LOAD && offset - segment->p_offset < segment->p_filesz) {
-            *address = segment->p_vaddr + (offset - segment->p_offset);
-            return true;
-        }
-    return false;
-}
-
 bool elf_file__address_of_mapping(const struct elf_file *file, uint64_t offset, uint64_t size,
                                   uint64_t *address)
 {

@@ -49,7 +49,6 @@ int elf_file__open_debug(struct elf_file **file, int fd, const char *name, struc
 /* EM_X86_64 or EM_AARCH64. */
 unsigned elf_file__machine(const struct elf_file *file);
 
-bool elf_file__address_of(const struct elf_file *file, uint64_t offset, uint64_t *address);
 /* For an executable mapping of `size` bytes from `offset`: the address of its first byte. */
 bool elf_file__address_of_mapping(const struct elf_file *file, uint64_t offset, uint64_t size,
                                   uint64_t *address);

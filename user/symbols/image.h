@@ -1,6 +1,6 @@
 /* An executable or library that a process loaded, held open so that its addresses can be named and
- * unwound after the process has gone. Addresses are as linked; elf_file__address_of gives them for
- * file offsets. Nothing here is safe to share between threads. */
+ * unwound after the process has gone. Addresses are as linked. Nothing here is safe to share
+ * between threads. */
 #pragma once
 
 #include "symbols/elf_file.h"

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "base/credentials.h"
-
 #include "symbols/regular_file.h"
 
 enum selection {

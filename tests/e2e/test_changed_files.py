@@ -1,0 +1,55 @@
+"""Libraries and programs that are deleted, replaced or overwritten during a trace."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from harness import PLAIN, until
+from system import patched_bytes
+
+pytestmark = pytest.mark.usefixtures("no_library_path")
+
+
+@pytest.mark.small
+@pytest.mark.parametrize("replaced", [False, True], ids=["deleted", "replaced"])
+def test_a_library_that_is_no_longer_on_disk(lab, replaced):
+    target = lab.start("./ze setup wait launch=3").waiting()
+    (lab / "libze_loader.so.1").unlink()
+    if replaced:
+        shutil.copy(lab / "libze_test_loader.so", lab / "libze_loader.so.1")
+    tracer = lab.attach("-f *LaunchKernel -p", target.pid)
+    target.resume().finish()
+    assert tracer.finish().trace().counts("lib") == {"libze_loader.so.1": 3}
+
+
+def test_a_library_replaced_between_two_children(lab):
+    trace = lab.trace("--uprobe-lib libplain.so -f plain_leaf", [
+        "sh", "-c", "./plain leaf; cp libplain.so new; mv new libplain.so; ./plain leaf=2"])
+    assert trace.counts() == {"plain_leaf": 3}
+
+
+def test_a_library_overwritten_in_place_loses_its_stale_probes(lab):
+    tracer = lab.attach(PLAIN)
+    shutil.copyfile(lab / "libodd.so", lab / "libplain.so")
+    until(lambda: '"detached"' in tracer.trace_path.read_text(), "a note")
+    user = lab.start("./late open=./libplain.so wait").waiting()
+    until(lambda: not patched_bytes(user.pid, "libplain.so"), "the probes to go")
+    assert not tracer.stop().trace().calls
+
+
+def test_touching_a_library_leaves_its_probes_on(lab):
+    target = lab.start("./plain wait leaf=2 wait fork=1 say=child end leaf=3").waiting()
+    tracer = lab.attach(PLAIN, "-p", target.pid)
+    target.resume().waiting()
+    lab.run("touch -m libplain.so")
+    target.resume().finish()
+    trace = tracer.finish().trace()
+    assert trace.counts() == {"plain_leaf": 5} and not trace.notes("detached")
+
+
+def test_the_files_of_ended_processes_are_let_go(lab):
+    lab.run("cp plain brief")
+    tracer = lab.tracer(PLAIN, "-- sh -c './brief leaf; rm brief; exec ./plain wait'").waiting()
+    fds = f"/proc/{tracer.pid}/fd"
+    until(lambda: "brief" not in subprocess.getoutput(f"ls -l {fds}"), "the file to be closed")
