@@ -1,12 +1,8 @@
 /* What the tests of user/api share: descriptions from text, and calls made of plain numbers. */
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "unit.h"
 
-#include <cmocka.h>
 #include <string.h>
 
 #include "api/catalog.h"

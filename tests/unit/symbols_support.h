@@ -1,15 +1,11 @@
 /* Fixtures for the tests of user/symbols, and what binutils says about them. */
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "unit.h"
+
 #include <stdio.h>
 #include <string.h>
 #include <sys/types.h>
-
-#include <cmocka.h>
 
 #include "symbols/image.h"
 

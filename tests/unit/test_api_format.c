@@ -253,12 +253,6 @@ static void formulas_calculate_like_c(void **state)
     }
 }
 
-static unsigned below(uint64_t *seed, size_t limit)
-{
-    *seed = *seed * 6364136223846793005U + 1442695040888963407U;
-    return (unsigned)((*seed >> 33) % limit);
-}
-
 static void patterns_agree_with_fnmatch(void **state)
 {
     static const char *const pieces[][2] = {
@@ -273,15 +267,15 @@ static void patterns_agree_with_fnmatch(void **state)
     for (int round = 0; round < 20000; round++) {
         struct buffer own = {0}, theirs = {0};
         char name[8] = "";
-        for (unsigned i = below(&seed, 5); i > 0; i--) {
-            unsigned piece = below(&seed, ARRAY_SIZE(pieces));
+        for (unsigned i = random_below(&seed, 5); i > 0; i--) {
+            unsigned piece = random_below(&seed, ARRAY_SIZE(pieces));
             /* As a group, so that fnmatch takes none of its shortcuts for a star. */
             bool is_star = pieces[piece][0][0] == '*';
             buffer__text(&own, pieces[piece][0]);
             buffer__text(&theirs, is_star ? "*([a-c])" : pieces[piece][1]);
         }
-        for (unsigned i = below(&seed, 6); i > 0; i--)
-            name[i - 1] = "abc"[below(&seed, 3)];
+        for (unsigned i = random_below(&seed, 6); i > 0; i--)
+            name[i - 1] = "abc"[random_below(&seed, 3)];
         bool expected = !fnmatch(buffer__string(&theirs), name, FNM_EXTMATCH);
         if (api_glob__matches(buffer__string(&own), name, &work) != expected)
             fail_msg("'%s' and '%s'", own.bytes, name);
@@ -301,13 +295,14 @@ static void patterns_agree_with_fnmatch(void **state)
 static void damage(struct buffer *text, uint64_t *seed)
 {
     struct buffer next = {0};
-    size_t at = below(seed, text->size), length = below(seed, 12), from = below(seed, text->size);
+    size_t at = random_below(seed, text->size), length = random_below(seed, 12),
+           from = random_below(seed, text->size);
     buffer__add(&next, text->bytes, at);
-    if (below(seed, 2))
-        buffer__char(&next, "{}[]()*,;@=.|\"\n\0\xff 0129"[below(seed, 22)]);
+    if (random_below(seed, 2))
+        buffer__char(&next, "{}[]()*,;@=.|\"\n\0\xff 0129"[random_below(seed, 22)]);
     else if (from + length <= text->size)
         buffer__add(&next, text->bytes + from, length);
-    at += below(seed, 3) ? below(seed, 2) : below(seed, 12);
+    at += random_below(seed, 3) ? random_below(seed, 2) : random_below(seed, 12);
     if (at < text->size)
         buffer__add(&next, text->bytes + at, text->size - at);
     buffer__free(text);
@@ -324,7 +319,7 @@ static void damaged_text_is_refused_or_makes_sound_plans(void **state)
     for (int round = 0; round < 10000; round++) {
         struct buffer text = {0};
         buffer__text(&text, sample);
-        for (unsigned i = below(&seed, 3); i < 3; i++)
+        for (unsigned i = random_below(&seed, 3); i < 3; i++)
             damage(&text, &seed);
         accepted += check_description(text.bytes, text.size);
         buffer__free(&text);

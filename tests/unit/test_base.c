@@ -1,21 +1,10 @@
 /* The containers, escaping and units, against plain models and published tables. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
+#include "unit.h"
 
 #include "base/escape.h"
 #include "base/histogram.h"
 #include "base/table.h"
 #include "base/units.h"
-
-static uint64_t next_random(uint64_t *seed)
-{
-    *seed = *seed * 6364136223846793005U + 1442695040888963407U;
-    return *seed >> 24;
-}
 
 static void test_a_table_agrees_with_an_array(void **state)
 {
@@ -27,8 +16,8 @@ static void test_a_table_agrees_with_an_array(void **state)
     struct table table = {0};
     uint64_t seed = 1;
     for (uintptr_t step = 1; step < 100000; step++) {
-        uint64_t key = next_random(&seed) % KEYS, other = next_random(&seed) % KEYS;
-        void *value = next_random(&seed) % 2 ? (void *)step : NULL;
+        uint64_t key = random_below(&seed, KEYS), other = random_below(&seed, KEYS);
+        void *value = random_below(&seed, 2) ? (void *)step : NULL;
         assert_ptr_equal(value ? table__put(&table, key / 7, key % 7, value)
                                : table__remove(&table, key / 7, key % 7),
                          model[key]);
@@ -52,7 +41,7 @@ static void test_percentiles_are_within_their_stated_error(void **state)
     static struct histogram histogram;
     uint64_t seed = 2;
     for (size_t i = 0; i < ARRAY_SIZE(values); i++) {
-        values[i] = next_random(&seed) >> next_random(&seed) % 40;
+        values[i] = random_below(&seed, UINT64_MAX) >> random_below(&seed, 40);
         histogram__add(&histogram, values[i]);
     }
     qsort(values, ARRAY_SIZE(values), sizeof(*values), compare_numbers);

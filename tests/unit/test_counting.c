@@ -1,10 +1,5 @@
 /* The arithmetic of counters, of the overhead estimate and of the budget, on made-up records. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
+#include "unit.h"
 
 #include "base/units.h"
 #include "capture/overhead.h"

@@ -1,10 +1,5 @@
 /* Entry methods' names. The wrappers' are as Charm++'s translator spells them. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
+#include "unit.h"
 
 #include "base/alloc.h"
 #include "symbols/charm_name.h"

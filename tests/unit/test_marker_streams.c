@@ -1,10 +1,6 @@
 /* However a recording's markers are dropped, repeated or moved, outputs must still get a tree. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "unit.h"
 
-#include <cmocka.h>
 #include <fcntl.h>
 
 #include "recording_exercise.h"
@@ -51,12 +47,6 @@ static void release(struct observer *observer)
     assert_int_equal(checker->open.count, 0);
     table__free(&checker->open, NULL);
     table__free(&checker->children, NULL);
-}
-
-static uint64_t random_below(uint64_t *seed, uint64_t limit)
-{
-    *seed = *seed * 6364136223846793005U + 1442695040888963407U;
-    return (*seed >> 24) % limit;
 }
 
 static void add_changed(struct buffer *stream, const struct gt_header *record, uint64_t *seed)

@@ -1,10 +1,7 @@
 /* The encoder, and the bounds that no quick trace reaches. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdint.h>
-#include <stdio.h>
+#include "unit.h"
 
-#include <cmocka.h>
+#include <stdio.h>
 
 #include "output/formats.h"
 #include "output/perfetto_tracks.h"

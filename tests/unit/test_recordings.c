@@ -1,23 +1,13 @@
 /* Seeded properties of recordings: what is written is read, damage is noticed, no record can crash
  * an output, and a stream cut into parts replays as it did whole. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "unit.h"
 
-#include <cmocka.h>
 #include <inttypes.h>
 
 #include "recording_exercise.h"
 #include "trace/carry.h"
 
 #define GOLDEN "tests/golden/version1.gputrace"
-
-static uint64_t random_below(uint64_t *seed, uint64_t limit)
-{
-    *seed = *seed * 6364136223846793005U + 1442695040888963407U;
-    return (*seed >> 24) % limit;
-}
 
 /* Returns what the last recording__next did. */
 static int read_stream(int fd, struct buffer *stream)

@@ -1,10 +1,6 @@
 /* An output that is blocked never blocks the recording, and is told how much it missed. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "unit.h"
 
-#include <cmocka.h>
 #include <pthread.h>
 
 #include "cli/relay.h"

@@ -147,12 +147,6 @@ static void truncation_while_open_is_a_refusal(void **state)
     buffer__free(&bytes);
 }
 
-static uint64_t next_random(uint64_t *seed)
-{
-    *seed = *seed * 6364136223846793005U + 1442695040888963407U;
-    return *seed >> 33;
-}
-
 static void mutated_files_keep_the_promises(void **state)
 {
     (void)state;
@@ -172,9 +166,9 @@ static void mutated_files_keep_the_promises(void **state)
             uint8_t *bytes = xmemdup(sound.bytes, sound.size);
             /* Most zeroes are padding, where a change would test nothing. */
             for (size_t changes = 1 + round % 40; changes;) {
-                size_t at = next_random(&seed) % sound.size;
-                if (bytes[at] || next_random(&seed) % 16 == 0) {
-                    bytes[at] = (uint8_t)next_random(&seed);
+                size_t at = random_below(&seed, sound.size);
+                if (bytes[at] || random_below(&seed, 16) == 0) {
+                    bytes[at] = (uint8_t)random_below(&seed, 256);
                     changes--;
                 }
             }
