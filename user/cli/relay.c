@@ -1,16 +1,25 @@
 #include "cli/relay.h"
 
-#include <pthread.h>
-#include <signal.h>
+#include <stdalign.h>
 #include <unistd.h>
 
 #include "base/table.h"
 #include "base/units.h"
+#include "base/worker.h"
 
+/* Small, so that the outputs start on a burst while it is still being read, and its memory is free
+ * again as they go. */
+#define BATCH_BYTES ((size_t)64 << 10)
 #define CROWDED_BYTES ((size_t)32 << 20)
 /* Only calls can be left out. Past this much of anything else, the relay waits after all. */
 #define FULL_BYTES (2 * CROWDED_BYTES)
 #define MAX_AWAITED_EXITS (1U << 18)
+
+struct batch {
+    struct batch *next;
+    size_t size;
+    alignas(struct gt_header) char records[];
+};
 
 struct relay {
     struct record_sink sink;
@@ -19,12 +28,13 @@ struct relay {
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    struct buffer waiting;
-    bool is_busy, is_closing;
+    struct batch *oldest, *newest; /* a batch stays until it has been dealt with */
+    size_t waiting_bytes;
+    bool is_closing;
 
     /* The giver's alone. */
     struct buffer taken;
-    size_t waiting_bytes;
+    bool is_crowded;
     struct table left_out; /* calls whose exit is still to come, by sequence number */
     struct gt_loss loss;
     uint64_t lost_calls;
@@ -33,30 +43,27 @@ struct relay {
 static void *pass_on(void *context)
 {
     struct relay *relay = context;
-    struct buffer batch = {0};
     pthread_mutex_lock(&relay->lock);
-    while (relay->waiting.size || !relay->is_closing) {
-        if (!relay->waiting.size) {
+    while (relay->oldest || !relay->is_closing) {
+        struct batch *batch = relay->oldest;
+        if (!batch) {
             pthread_cond_wait(&relay->changed, &relay->lock);
             continue;
         }
-        struct buffer emptied = {batch.bytes, 0, batch.capacity};
-        batch = relay->waiting;
-        relay->waiting = emptied;
-        relay->is_busy = true;
-        pthread_cond_broadcast(&relay->changed);
         pthread_mutex_unlock(&relay->lock);
-        for (size_t at = 0; at < batch.size;) {
-            const struct gt_header *record = (const void *)(batch.bytes + at);
+        for (size_t at = 0; at < batch->size;) {
+            const struct gt_header *record = (const void *)(batch->records + at);
             at += record->size;
             relay->sink.take(relay->sink.context, record);
         }
         relay->rest(relay->sink.context);
         pthread_mutex_lock(&relay->lock);
-        relay->is_busy = false;
+        relay->oldest = batch->next;
+        relay->waiting_bytes -= sizeof(*batch) + batch->size;
+        free(batch);
+        pthread_cond_broadcast(&relay->changed);
     }
     pthread_mutex_unlock(&relay->lock);
-    buffer__free(&batch);
     return NULL;
 }
 
@@ -67,12 +74,7 @@ struct relay *relay__new(struct record_sink sink, void (*rest)(void *context))
                             .rest = rest,
                             .lock = PTHREAD_MUTEX_INITIALIZER,
                             .changed = PTHREAD_COND_INITIALIZER};
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&relay->thread, NULL, pass_on, relay);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!failure)
+    if (thread__start(&relay->thread, pass_on, relay))
         return relay;
     free(relay);
     return NULL;
@@ -99,7 +101,7 @@ static bool leaves_out(struct relay *relay, const struct gt_header *record)
     if (record->kind == GT_RECORD_EXIT || record->kind == GT_RECORD_LOST_EXIT)
         return relay->left_out.count &&
                table__remove(&relay->left_out, ((const struct gt_exit *)record)->sequence, 0);
-    if (record->kind != GT_RECORD_ENTRY || relay->waiting_bytes < CROWDED_BYTES)
+    if (record->kind != GT_RECORD_ENTRY || !relay->is_crowded)
         return false;
     if (!relay->loss.calls++)
         relay->loss.header =
@@ -111,32 +113,51 @@ static bool leaves_out(struct relay *relay, const struct gt_header *record)
     return true;
 }
 
+static void add_to_lost_calls(struct gt_header *end, uint64_t calls)
+{
+    size_t size;
+    uint64_t *lost = (void *)record__field(end, TAG_LOST_CALLS, 0, &size);
+    if (size == sizeof(*lost))
+        *lost += calls;
+}
+
 void relay__take(struct relay *relay, const struct gt_header *record)
 {
     if (leaves_out(relay, record))
         return;
     if (relay->loss.calls && (record->kind == GT_RECORD_ENTRY || record->kind == RECORD_END))
         own_up(relay);
-    size_t at = relay->taken.size, size;
+    size_t at = relay->taken.size;
     buffer__add(&relay->taken, record, record->size);
-    if (record->kind != RECORD_END)
-        return;
-    uint64_t *lost =
-        (void *)record__field((const void *)(relay->taken.bytes + at), TAG_LOST_CALLS, 0, &size);
-    if (size == sizeof(*lost))
-        *lost += relay->lost_calls;
+    if (record->kind == RECORD_END)
+        add_to_lost_calls((void *)(relay->taken.bytes + at), relay->lost_calls);
+    if (relay->taken.size >= BATCH_BYTES)
+        relay__flush(relay);
+}
+
+static void enqueue_taken(struct relay *relay)
+{
+    struct batch *batch = xmalloc(sizeof(*batch) + relay->taken.size);
+    *batch = (struct batch){.size = relay->taken.size};
+    memcpy(batch->records, relay->taken.bytes, batch->size);
+    relay->taken.size = 0;
+    *(relay->oldest ? &relay->newest->next : &relay->oldest) = batch;
+    relay->newest = batch;
+    relay->waiting_bytes += sizeof(*batch) + batch->size;
 }
 
 void relay__flush(struct relay *relay)
 {
     pthread_mutex_lock(&relay->lock);
-    while (relay->waiting.size >= FULL_BYTES)
+    while (relay->waiting_bytes >= FULL_BYTES)
         pthread_cond_wait(&relay->changed, &relay->lock);
-    buffer__add(&relay->waiting, relay->taken.bytes, relay->taken.size);
-    relay->waiting_bytes = relay->waiting.size;
-    pthread_cond_broadcast(&relay->changed);
+    bool has_news = relay->taken.size;
+    if (has_news)
+        enqueue_taken(relay);
+    relay->is_crowded = relay->waiting_bytes >= CROWDED_BYTES;
     pthread_mutex_unlock(&relay->lock);
-    relay->taken.size = 0;
+    if (has_news)
+        pthread_cond_broadcast(&relay->changed);
 }
 
 bool relay__drain(struct relay *relay, unsigned timeout_ms)
@@ -144,7 +165,7 @@ bool relay__drain(struct relay *relay, unsigned timeout_ms)
     relay__flush(relay);
     for (;; timeout_ms--) {
         pthread_mutex_lock(&relay->lock);
-        bool is_idle = !relay->waiting.size && !relay->is_busy;
+        bool is_idle = !relay->oldest;
         pthread_mutex_unlock(&relay->lock);
         if (is_idle || !timeout_ms)
             return is_idle;
@@ -162,7 +183,6 @@ void relay__free(struct relay *relay)
     pthread_cond_broadcast(&relay->changed);
     pthread_mutex_unlock(&relay->lock);
     pthread_join(relay->thread, NULL);
-    buffer__free(&relay->waiting);
     buffer__free(&relay->taken);
     table__free(&relay->left_out, NULL);
     free(relay);
