@@ -10,18 +10,37 @@
 #define GOLDEN "tests/golden/version1.gputrace"
 
 /* Returns what the last recording__next did. */
+static int read_all(struct recording *recording, struct buffer *stream)
+{
+    const struct gt_header *record;
+    struct error error;
+    int result;
+    while ((result = recording__next(recording, &record, &error)) > 0)
+        buffer__add(stream, record, record->size);
+    recording__close(recording);
+    return result;
+}
+
+/* And checks that reading ahead changes nothing. */
 static int read_stream(int fd, struct buffer *stream)
 {
     struct recording *recording;
-    const struct gt_header *record;
     struct error error;
     lseek(fd, 0, SEEK_SET);
     int result = recording__open(&recording, fd, "memory", &error);
     if (result)
         return result;
-    while ((result = recording__next(recording, &record, &error)) > 0)
-        buffer__add(stream, record, record->size);
-    recording__close(recording);
+    result = read_all(recording, stream);
+
+    char *path = xasprintf("/proc/self/fd/%d", fd);
+    struct buffer again = {0};
+    assert_int_equal(recording__open_path(&recording, path, &error), 0);
+    recording__read_ahead(recording);
+    assert_int_equal(read_all(recording, &again), result);
+    assert_int_equal(again.size, stream->size);
+    assert_true(!again.size || !memcmp(again.bytes, stream->bytes, again.size));
+    buffer__free(&again);
+    free(path);
     return result;
 }
 

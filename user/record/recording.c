@@ -9,6 +9,7 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "base/worker.h"
 #include "record/format.h"
 
 /* For the outputs. */
@@ -19,9 +20,16 @@ struct recording {
     bool has_path, has_ended;
     struct stat file;
     const char *name;
-    uint64_t bytes_read;
+    _Atomic uint64_t bytes_read;
     struct buffer records;
     size_t next;
+
+    struct {
+        struct worker *worker; /* NULL unless it is reading the next chunk, into the rest of this */
+        struct buffer records;
+        int result;
+        struct error error;
+    } ahead;
 };
 
 static bool can_seek(const struct recording *recording)
@@ -110,28 +118,27 @@ static int reopen(struct recording *recording, struct error *error)
 }
 
 /* Returns what is wrong with the chunk, or NULL. */
-static const char *unpack(struct recording *recording, const struct chunk_header *header,
+static const char *unpack(struct buffer *records, const struct chunk_header *header,
                           const void *frame)
 {
     if (crc32_z(0, frame, header->stored_bytes) != header->crc32)
         return "fails its checksum";
     /* No larger than this chunk needs: a merge holds one for each recording. */
-    void *records = recording->records.bytes =
-        xrealloc(recording->records.bytes, header->record_bytes);
-    if (ZSTD_decompress(records, header->record_bytes, frame, header->stored_bytes) !=
+    void *bytes = records->bytes = xrealloc(records->bytes, header->record_bytes);
+    if (ZSTD_decompress(bytes, header->record_bytes, frame, header->stored_bytes) !=
         header->record_bytes)
         return "does not decompress";
-    if (!chunk__restore(records, header->record_bytes))
+    if (!chunk__restore(bytes, header->record_bytes))
         return "holds a record of an impossible size";
-    recording->records.size = header->record_bytes;
+    records->size = header->record_bytes;
     return NULL;
 }
 
-static int read_chunk(struct recording *recording, struct error *error)
+static int read_chunk(struct recording *recording, struct buffer *records, struct error *error)
 {
     uint64_t start = recording->bytes_read;
     struct chunk_header header;
-    recording->records.size = recording->next = 0;
+    records->size = 0;
     int result = read_whole(recording, &header, sizeof(header), error);
     if (result <= 0)
         return result;
@@ -146,7 +153,7 @@ static int read_chunk(struct recording *recording, struct error *error)
         void *frame = xmalloc(header.stored_bytes);
         result = read_whole(recording, frame, header.stored_bytes, error);
         if (result > 0)
-            fault = unpack(recording, &header, frame);
+            fault = unpack(records, &header, frame);
         free(frame);
     }
     if (!fault)
@@ -157,15 +164,62 @@ static int read_chunk(struct recording *recording, struct error *error)
                       recording->name, start, fault);
 }
 
+static void read_chunk_ahead(void *context)
+{
+    struct recording *recording = context;
+    recording->ahead.result =
+        read_chunk(recording, &recording->ahead.records, &recording->ahead.error);
+}
+
+/* Not from a pipe, whose read might never end. */
+void recording__read_ahead(struct recording *recording)
+{
+    if (can_seek(recording) && recording->fd >= 0 && !recording->ahead.worker &&
+        (recording->ahead.worker = worker__new(read_chunk_ahead, recording)))
+        worker__begin(recording->ahead.worker);
+}
+
+static void stop_reading_ahead(struct recording *recording)
+{
+    worker__free(recording->ahead.worker);
+    recording->ahead.worker = NULL;
+    buffer__free(&recording->ahead.records);
+}
+
+static int take_chunk_read_ahead(struct recording *recording, struct error *error)
+{
+    worker__await(recording->ahead.worker);
+    struct buffer used = recording->records;
+    recording->records = recording->ahead.records;
+    recording->ahead.records = used;
+    int result = recording->ahead.result;
+    if (result < 0)
+        *error = recording->ahead.error;
+    if (result > 0)
+        worker__begin(recording->ahead.worker);
+    else
+        stop_reading_ahead(recording);
+    return result;
+}
+
+static int next_chunk(struct recording *recording, struct error *error)
+{
+    recording->records.size = recording->next = 0;
+    if (recording->has_ended)
+        return 0;
+    if (recording->ahead.worker)
+        return take_chunk_read_ahead(recording, error);
+    int result = recording->fd < 0 ? reopen(recording, error) : 0;
+    result = result ? result : read_chunk(recording, &recording->records, error);
+    spare_descriptor(recording);
+    return result;
+}
+
 int recording__next(struct recording *recording, const struct gt_header **record,
                     struct error *error)
 {
     while (recording->next == recording->records.size) {
-        if (recording->has_ended)
-            return 0;
-        int result = recording->fd < 0 ? reopen(recording, error) : 0;
-        result = result ? result : read_chunk(recording, error);
-        spare_descriptor(recording);
+        int result = next_chunk(recording, error);
         if (result <= 0)
             return result;
     }
@@ -176,6 +230,7 @@ int recording__next(struct recording *recording, const struct gt_header **record
 
 void recording__rewind(struct recording *recording)
 {
+    stop_reading_ahead(recording);
     recording->next = 0;
     if (can_seek(recording)) {
         buffer__free(&recording->records);
@@ -185,6 +240,7 @@ void recording__rewind(struct recording *recording)
 
 void recording__skip_rest(struct recording *recording)
 {
+    stop_reading_ahead(recording);
     buffer__free(&recording->records);
     recording->next = 0;
     recording->bytes_read = recording__size(recording);
@@ -210,6 +266,7 @@ void recording__close(struct recording *recording)
 {
     if (!recording)
         return;
+    stop_reading_ahead(recording);
     if (recording->has_path && recording->fd >= 0)
         close(recording->fd);
     buffer__free(&recording->records);

@@ -15,6 +15,8 @@ int recording__open_path(struct recording **recording, const char *path, struct 
  * checked; 0 after the last whole chunk; or -EBADMSG or another negative errno. */
 int recording__next(struct recording *recording, const struct gt_header **record,
                     struct error *error);
+/* From now on a thread unpacks each chunk while the one before it is in use, where that can be. */
+void recording__read_ahead(struct recording *recording);
 /* Goes back to the first record. On a pipe, only from within the first chunk. */
 void recording__rewind(struct recording *recording);
 /* Goes to the end, and gives up its memory. */

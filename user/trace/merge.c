@@ -170,6 +170,13 @@ static int by_due_time(const void *a, const void *b)
     return is_earlier(*(struct source *const *)a, *(struct source *const *)b) ? -1 : 1;
 }
 
+/* Several streams would each need a thread, and twice the memory. */
+static void read_ahead_if_alone(struct merge *merge)
+{
+    if (merge->heap.count == 1)
+        recording__read_ahead(merge->heap.items[0]->recording);
+}
+
 static void begin(struct merge *merge)
 {
     merge->has_begun = true;
@@ -181,6 +188,7 @@ static void begin(struct merge *merge)
             vec_push(&merge->heap, source);
     }
     vec_sort(&merge->heap, by_due_time);
+    read_ahead_if_alone(merge);
 }
 
 /* A pattern such as run.* also matches what an earlier job with more ranks left behind. */
@@ -223,6 +231,7 @@ static void retire(struct merge *merge, bool joins_follower)
     if (follower)
         follower->due_ns = source->due_ns;
     merge->heap.items[0] = follower ? follower : merge->heap.items[--merge->heap.count];
+    read_ahead_if_alone(merge);
 }
 
 static int take(struct merge *merge, struct source *source, struct error *error)
@@ -265,7 +274,8 @@ int merge__step(struct merge *merge, unsigned records, struct error *error)
         struct source *source = merge->heap.items[0];
         records -= source->waiting != NULL;
         result = source->waiting ? take(merge, source, error) : fetch(merge, source, error);
-        sink_top(merge);
+        if (merge->heap.count > 1)
+            sink_top(merge);
     }
     return result ? result : merge->heap.count > 0;
 }
