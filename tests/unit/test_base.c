@@ -1,6 +1,9 @@
 /* The containers, escaping and units, against plain models and published tables. */
 #include "unit.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "base/escape.h"
 #include "base/histogram.h"
 #include "base/table.h"
@@ -79,6 +82,59 @@ static void test_text_stays_text(void **state)
     buffer__free(&out);
 }
 
+/* Plain text is passed over a word at a time. */
+static void test_a_byte_is_escaped_alike_wherever_it_lies(void **state)
+{
+    (void)state;
+    struct buffer out = {0}, alone = {0};
+    for (int byte = 0; byte < 256; byte++) {
+        alone.size = 0;
+        escape__json(&alone, &(char){(char)byte}, 1);
+        for (int at = 0; at < 20; at++) {
+            char text[] = " !#[]~ !#[]~ !#[]~ !", expected[64];
+            text[at] = (char)byte;
+            snprintf(expected, sizeof(expected), "\"%.*s%.*s%s\"", at, text, (int)alone.size - 2,
+                     alone.bytes + 1, text + at + 1);
+            out.size = 0;
+            escape__json(&out, text, sizeof(text) - 1);
+            assert_string_equal(buffer__string(&out), expected);
+        }
+    }
+    buffer__free(&out);
+    buffer__free(&alone);
+}
+
+static void check_decimal(uint64_t number)
+{
+    char expected[32];
+    snprintf(expected, sizeof(expected), "%" PRIu64, number);
+    struct buffer out = {0};
+    buffer__unsigned(&out, number);
+    assert_string_equal(buffer__string(&out), expected);
+    assert_string_equal(units__plain(number).text, expected);
+    buffer__free(&out);
+}
+
+static void test_numbers_are_spelt_as_by_printf(void **state)
+{
+    (void)state;
+    for (uint64_t bit = 0, power = 1; bit < 64; bit++, power *= 10) {
+        for (uint64_t less = 0; less < 2; less++) {
+            check_decimal(power - less);
+            check_decimal((UINT64_C(1) << bit) - less);
+        }
+    }
+    check_decimal(UINT64_MAX);
+    for (uint64_t ns = 1000; ns < 999500; ns += ns < 200000 ? 1 : 50) {
+        char expected[32];
+        snprintf(expected, sizeof(expected), "%.*fus", (ns < 9995) + (ns < 99950),
+                 (double)ns / 1000);
+        assert_string_equal(units__time(ns).text, expected);
+    }
+    assert_string_equal(units__time(UINT64_MAX).text, "18446744074s");
+    assert_string_equal(units__size(UINT64_MAX).text, "16.0 EiB");
+}
+
 static void test_units(void **state)
 {
     (void)state;
@@ -102,6 +158,8 @@ int main(void)
         cmocka_unit_test(test_a_table_agrees_with_an_array),
         cmocka_unit_test(test_percentiles_are_within_their_stated_error),
         cmocka_unit_test(test_text_stays_text),
+        cmocka_unit_test(test_a_byte_is_escaped_alike_wherever_it_lies),
+        cmocka_unit_test(test_numbers_are_spelt_as_by_printf),
         cmocka_unit_test(test_units),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

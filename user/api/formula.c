@@ -32,6 +32,14 @@ const struct api_reference *api_formula__reference(const struct api_formula *for
     return formula && formula->op == FORMULA_REFERENCE ? &formula->reference : NULL;
 }
 
+bool api_formula__constant(const struct api_formula *formula, uint64_t *number)
+{
+    if (!formula || formula->op != FORMULA_NUMBER || formula->number < 0)
+        return false;
+    *number = (uint64_t)formula->number;
+    return true;
+}
+
 uint64_t api_formula__params(const struct api_formula *formula)
 {
     if (!formula)
@@ -121,12 +129,18 @@ static long double evaluate(const struct api_formula *formula, const struct api_
 bool api_formula__number(const struct api_formula *formula, const struct api_reader *reader,
                          uint64_t *number)
 {
-    /* Constants are common in slots, and long doubles are slow. */
-    if (formula && formula->op == FORMULA_NUMBER && formula->number >= 0) {
-        *number = (uint64_t)formula->number;
+    if (api_formula__constant(formula, number))
         return true;
+    long double value = formula ? evaluate(formula, reader) : NAN;
+    /* Most results are whole already, and rounding a long double is slow. */
+    if (value >= 0 && value <= INT64_MAX) {
+        long long whole = llrintl(value);
+        if (whole == value) {
+            *number = (uint64_t)whole;
+            return true;
+        }
     }
-    long double value = formula ? roundl(evaluate(formula, reader)) : NAN;
+    value = roundl(value);
     if (!(value >= 0 && value < TWO_TO_THE_64))
         return false;
     *number = (uint64_t)value;

@@ -28,6 +28,8 @@ struct api_reader {
 
 /* What the formula names, if it is nothing but a name. NULL otherwise. */
 const struct api_reference *api_formula__reference(const struct api_formula *formula);
+/* True if it is nothing but a number, and that is not negative. */
+bool api_formula__constant(const struct api_formula *formula, uint64_t *number);
 /* Bit N: it reads parameter N. */
 uint64_t api_formula__params(const struct api_formula *formula);
 

@@ -57,10 +57,8 @@ char *xasprintf(const char *format, ...)
     return checked(length < 0 ? NULL : text);
 }
 
-void *vec__grow(void *items, size_t count, size_t *capacity, size_t item_size)
+void *vec__grow(void *items, size_t *capacity, size_t item_size)
 {
-    if (count < *capacity)
-        return items;
     *capacity = *capacity ? 2 * *capacity : 8;
     return checked(reallocarray(items, *capacity, item_size));
 }

@@ -24,13 +24,18 @@ char *xasprintf(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_n
         size_t capacity; \
     }
 
-void *vec__grow(void *items, size_t count, size_t *capacity, size_t item_size)
-    __attribute__((returns_nonnull));
+void *vec__grow(void *items, size_t *capacity, size_t item_size) __attribute__((returns_nonnull));
+
+static inline __attribute__((returns_nonnull)) void *vec__room(void *items, size_t count,
+                                                               size_t *capacity, size_t item_size)
+{
+    return items && count < *capacity ? items : vec__grow(items, capacity, item_size);
+}
 
 #define vec_push(vec, ...)                                                                  \
     do {                                                                                    \
         (vec)->items =                                                                      \
-            vec__grow((vec)->items, (vec)->count, &(vec)->capacity, sizeof(*(vec)->items)); \
+            vec__room((vec)->items, (vec)->count, &(vec)->capacity, sizeof(*(vec)->items)); \
         (vec)->items[(vec)->count] = (__VA_ARGS__);                                         \
         (vec)->count++;                                                                     \
     } while (0)

@@ -20,25 +20,28 @@ void buffer__fill(struct buffer *buffer, char c, size_t count)
 
 static size_t count_digits(uint64_t number)
 {
-    size_t count = 1;
-    for (; number >= 10000; number /= 10000)
-        count += 4;
-    return count + (number >= 10) + (number >= 100) + (number >= 1000);
+    static const uint64_t powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,
+                                      1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19};
+    /* 1233 / 4096 is just under the logarithm of 2. */
+    size_t fewest = (size_t)(64 - __builtin_clzll(number | 1)) * 1233 >> 12;
+    return fewest + ((number | 1) >= powers[fewest]);
 }
 
-/* In place and two digits a step: JSON lines are mostly numbers. */
-void buffer__unsigned(struct buffer *buffer, uint64_t number)
+/* Two digits a step: JSON lines are mostly numbers. */
+size_t spell_digits(char *digits, uint64_t number)
 {
-    size_t at = count_digits(number);
-    char *digits = buffer__room(buffer, at);
-    buffer->size += at;
-    for (; at >= 2; at -= 2, number /= 100) {
-        uint8_t pair = (uint8_t)(number % 100);
-        digits[at - 1] = (char)('0' + pair % 10);
-        digits[at - 2] = (char)('0' + pair / 10);
-    }
-    if (at)
-        digits[0] = (char)('0' + number);
+    static const char pairs[] = "00010203040506070809101112131415161718192021222324"
+                                "25262728293031323334353637383940414243444546474849"
+                                "50515253545556575859606162636465666768697071727374"
+                                "75767778798081828384858687888990919293949596979899";
+    size_t count = count_digits(number), at = count;
+    for (; at > 2; at -= 2, number /= 100)
+        memcpy(digits + at - 2, pairs + 2 * (number % 100), 2);
+    if (at == 2)
+        memcpy(digits, pairs + 2 * number, 2);
+    else
+        *digits = (char)('0' + number);
+    return count;
 }
 
 void buffer__signed(struct buffer *buffer, int64_t number)

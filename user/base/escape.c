@@ -61,15 +61,41 @@ static bool is_plain(char c)
     return c >= ' ' && c <= '~' && c != '"' && c != '\\';
 }
 
-static void escape(struct buffer *out, const char *text, size_t size, enum style style)
+/* Whether is_plain holds for all eight bytes: a top bit is set by each way of failing it. */
+static bool are_plain(uint64_t bytes)
+{
+    const uint64_t ones = 0x0101010101010101U;
+    uint64_t out_of_range = bytes | (bytes - ones * ' ') | (bytes + ones);
+    uint64_t special = ((bytes ^ ones * '"') - ones) | ((bytes ^ ones * '\\') - ones);
+    return !((out_of_range | special) & ones * 0x80);
+}
+
+/* Copies up to the first character that needs a closer look. Returns how many bytes that was. */
+static inline size_t copy_plain(struct buffer *out, const char *text, size_t size)
+{
+    char *room = buffer__room(out, size);
+    size_t count = 0;
+    /* The last word overlaps the one before it. */
+    for (uint64_t word; size >= sizeof(word) && count < size;) {
+        size_t at = count + sizeof(word) <= size ? count : size - sizeof(word);
+        memcpy(&word, text + at, sizeof(word));
+        if (!are_plain(word))
+            break;
+        memcpy(room + at, &word, sizeof(word));
+        count = at + sizeof(word);
+    }
+    for (; count < size && is_plain(text[count]); count++)
+        room[count] = text[count];
+    out->size += count;
+    return count;
+}
+
+static inline void escape(struct buffer *out, const char *text, size_t size, enum style style)
 {
     if (style != BARE)
         buffer__char(out, '"');
     for (size_t at = 0; at < size;) {
-        size_t start = at;
-        while (at < size && is_plain(text[at]))
-            at++;
-        buffer__add(out, text + start, at - start);
+        at += copy_plain(out, text + at, size - at);
         if (at < size)
             at += escape_character(out, text + at, size - at, style);
     }

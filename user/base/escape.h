@@ -9,3 +9,9 @@ void escape__terminal(struct buffer *out, const char *text, size_t size);
 void escape__quoted(struct buffer *out, const char *text, size_t size);
 /* A JSON string with its quotes. A byte that is not UTF-8 becomes the four characters \xNN. */
 void escape__json(struct buffer *out, const char *text, size_t size);
+
+/* escape__terminal for a C string. */
+static inline void escape__name(struct buffer *out, const char *name)
+{
+    escape__terminal(out, name, strlen(name));
+}

@@ -1,7 +1,5 @@
 #include "base/table.h"
 
-#include <string.h>
-
 #include "base/alloc.h"
 
 static uint64_t mix(uint64_t x)
@@ -11,43 +9,21 @@ static uint64_t mix(uint64_t x)
     return x ^ (x >> 32);
 }
 
-static size_t home(const struct table *table, uint64_t a, uint64_t b)
-{
-    /* One wide multiplication, since a call takes a dozen lookups. */
-    __uint128_t product = (__uint128_t)(a + b * 0xd6e8feb86659fd93U) * 0x9e3779b97f4a7c15U;
-    return (size_t)(product >> 64 ^ product >> 32) & (table->capacity - 1);
-}
-
-/* The key's slot, or the empty one where it belongs. */
-static inline struct table_slot *find(const struct table *table, uint64_t a, uint64_t b)
-{
-    for (size_t at = home(table, a, b);; at = (at + 1) & (table->capacity - 1)) {
-        struct table_slot *slot = &table->slots[at];
-        if (!slot->value || (slot->a == a && slot->b == b))
-            return slot;
-    }
-}
-
 static void grow(struct table *table)
 {
     struct table old = *table;
     table->capacity = old.capacity ? 2 * old.capacity : 16;
     table->slots = xcalloc(table->capacity, sizeof(*table->slots));
     table_each (slot, &old)
-        *find(table, slot->a, slot->b) = *slot;
+        *table__find(table, slot->a, slot->b) = *slot;
     free(old.slots);
-}
-
-void *table__get(const struct table *table, uint64_t a, uint64_t b)
-{
-    return table->count ? find(table, a, b)->value : NULL;
 }
 
 void *table__put(struct table *table, uint64_t a, uint64_t b, void *value)
 {
     if (2 * table->count >= table->capacity)
         grow(table);
-    struct table_slot *slot = find(table, a, b);
+    struct table_slot *slot = table__find(table, a, b);
     void *old = slot->value;
     table->count += !old;
     *slot = (struct table_slot){a, b, value};
@@ -56,14 +32,14 @@ void *table__put(struct table *table, uint64_t a, uint64_t b, void *value)
 
 void *table__remove(struct table *table, uint64_t a, uint64_t b)
 {
-    struct table_slot *found = table->count ? find(table, a, b) : NULL;
+    struct table_slot *found = table->count ? table__find(table, a, b) : NULL;
     if (!found || !found->value)
         return NULL;
     void *old = found->value;
     size_t mask = table->capacity - 1, hole = (size_t)(found - table->slots);
     /* Later keys move back over the hole, so that lookups need no tombstones. */
     for (size_t at = (hole + 1) & mask; table->slots[at].value; at = (at + 1) & mask) {
-        size_t wanted = home(table, table->slots[at].a, table->slots[at].b);
+        size_t wanted = table__home(table, table->slots[at].a, table->slots[at].b);
         if (((at - wanted) & mask) >= ((at - hole) & mask)) {
             table->slots[hole] = table->slots[at];
             hole = at;
@@ -93,17 +69,17 @@ void table__free(struct table *table, void (*free_value)(void *))
 
 uint64_t hash_bytes(const void *bytes, size_t size)
 {
-    const char *at = bytes;
-    uint64_t hash = size;
-    while (size) {
-        uint64_t word = 0;
-        size_t step = size < sizeof(word) ? size : sizeof(word);
-        memcpy(&word, at, step);
+    const unsigned char *at = bytes;
+    uint64_t hash = size, word;
+    for (; size >= sizeof(word); at += sizeof(word), size -= sizeof(word)) {
+        memcpy(&word, at, sizeof(word));
         hash = mix(hash ^ word) + 1;
-        at += step;
-        size -= step;
     }
-    return hash;
+    if (!size)
+        return hash;
+    for (word = 0; size--;)
+        word = word << 8 | at[size];
+    return mix(hash ^ word) + 1;
 }
 
 struct named {
@@ -125,13 +101,13 @@ static struct named *find_name(const struct name_table *table, const char *name,
 void *name_table__get(const struct name_table *table, const char *name)
 {
     uint64_t rank;
-    struct named *entry = find_name(table, name, hash_bytes(name, strlen(name)), &rank);
+    struct named *entry = find_name(table, name, hash_text(name), &rank);
     return entry ? entry->value : NULL;
 }
 
 void *name_table__put(struct name_table *table, const char *name, void *value)
 {
-    uint64_t rank, hash = hash_bytes(name, strlen(name));
+    uint64_t rank, hash = hash_text(name);
     struct named *entry = find_name(table, name, hash, &rank);
     if (!entry) {
         entry = xcalloc(1, sizeof(*entry));

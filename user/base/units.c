@@ -1,11 +1,10 @@
 #include "base/units.h"
 
-#include <inttypes.h>
-#include <stdio.h>
+#include <math.h>
 #include <string.h>
 #include <strings.h>
 
-#include "base/alloc.h"
+#include "base/buffer.h"
 
 struct unit {
     const char *name;
@@ -46,17 +45,35 @@ bool units__parse_size(const char *text, uint64_t *bytes)
     return parse_scaled(text, units, ARRAY_SIZE(units), bytes);
 }
 
+/* `digits`, with a point before the last `decimals` of them, and the unit. Without printf, which
+ * would take most of the time of a text trace. */
+static struct short_text spell(uint64_t digits, size_t decimals, const char *unit)
+{
+    struct short_text out = {0};
+    size_t at = spell_decimal(out.text, digits);
+    if (decimals) {
+        for (size_t i = at; i > at - decimals; i--)
+            out.text[i] = out.text[i - 1];
+        out.text[at++ - decimals] = '.';
+    }
+    while (*unit)
+        out.text[at++] = *unit++;
+    return out;
+}
+
 /* Three or four digits in the largest unit that fits; the first unit has no fraction. */
 static struct short_text scaled(uint64_t value, double step, const char *const *names, size_t count)
 {
-    struct short_text out;
+    static const long double shifts[] = {1, 10, 100};
     double number = (double)value;
     size_t unit = 0;
     for (; unit + 1 < count && number >= step - 0.5; unit++)
         number /= step;
-    int decimals = !unit || number >= 99.95 ? 0 : number >= 9.995 ? 1 : 2;
-    snprintf(out.text, sizeof(out.text), "%.*f%s", decimals, number, names[unit]);
-    return out;
+    if (!unit)
+        return spell(value, 0, names[0]);
+    size_t decimals = number >= 99.95 ? 0 : number >= 9.995 ? 1 : 2;
+    /* A long double holds the product exactly, so it is rounded only once. */
+    return spell((uint64_t)llrintl(number * shifts[decimals]), decimals, names[unit]);
 }
 
 struct short_text units__time(uint64_t ns)
@@ -78,26 +95,21 @@ struct short_text units__size(uint64_t bytes)
     uint64_t whole = bytes;
     for (; whole && whole % 1024 == 0; whole /= 1024)
         unit++;
-    if (whole >= 1024)
-        return scaled(bytes, 1024, names, ARRAY_SIZE(names));
-    struct short_text out;
-    snprintf(out.text, sizeof(out.text), "%" PRIu64 "%s", whole, names[unit]);
-    return out;
+    return whole < 1024 ? spell(whole, 0, names[unit])
+                        : scaled(bytes, 1024, names, ARRAY_SIZE(names));
 }
 
 struct short_text units__plain(uint64_t count)
 {
-    struct short_text out;
-    snprintf(out.text, sizeof(out.text), "%" PRIu64, count);
-    return out;
+    return spell(count, 0, "");
 }
 
 struct short_text units__grouped(uint64_t count)
 {
     struct short_text out = {0};
-    char digits[24];
-    int length = snprintf(digits, sizeof(digits), "%" PRIu64, count);
-    for (int i = 0, at = 0; i < length; i++) {
+    char digits[MAX_DECIMAL_DIGITS];
+    size_t length = spell_decimal(digits, count);
+    for (size_t i = 0, at = 0; i < length; i++) {
         if (i && (length - i) % 3 == 0)
             out.text[at++] = ',';
         out.text[at++] = digits[i];

@@ -50,7 +50,7 @@ static uintptr_t number_handle(const struct speller *speller, const char *label,
         handles = xcalloc(1, sizeof(*handles));
         table__put(processes, (uintptr_t)speller->process, 0, handles);
     }
-    uint64_t kind = hash_bytes(label, strlen(label));
+    uint64_t kind = hash_text(label);
     uintptr_t number = (uintptr_t)table__get(&handles->numbers, kind, address);
     if (number || handles->numbers.count == MAX_HANDLES)
         return number;
@@ -60,19 +60,27 @@ static uintptr_t number_handle(const struct speller *speller, const char *label,
     return number;
 }
 
+/* "queue#1". False if it has no number. */
+static bool add_handle(const struct speller *speller, const char *label, uint64_t address)
+{
+    uintptr_t number = speller->names ? number_handle(speller, label, address) : 0;
+    if (number) {
+        buffer__text(speller->out, label);
+        buffer__char(speller->out, '#');
+        buffer__unsigned(speller->out, number);
+    }
+    return number;
+}
+
 static void add_scalar(const struct speller *speller, const struct value *value)
 {
     const struct api_type *type = value->type;
-    bool is_pointer = type->kind == API_HANDLE || type->kind == API_ADDRESS;
+    bool is_pointer = value__is_pointer(value);
     uint64_t address = is_pointer ? (uint64_t)value__integer(value) : 0;
-    uintptr_t number = address && type->kind == API_HANDLE && type->label && speller->names
-                           ? number_handle(speller, type->label, address)
-                           : 0;
-    if (number) {
-        buffer__text(speller->out, type->label);
-        buffer__char(speller->out, '#');
-        buffer__unsigned(speller->out, number);
-    } else if (is_pointer && !address) {
+    if (address && type->kind == API_HANDLE && type->label &&
+        add_handle(speller, type->label, address))
+        return;
+    if (is_pointer && !address) {
         buffer__text(speller->out, value->call->probe->function->is_raw ? "0" : "NULL");
     } else if (type->kind == API_CHAR) {
         buffer__char(speller->out, '\'');
@@ -201,19 +209,13 @@ static void add_queue(const struct speller *speller, const struct call *call)
                      work->queue == API_THREAD_QUEUE ? "per-thread stream" : "default stream");
         return;
     }
-    uintptr_t number = speller->names ? number_handle(speller, label, work->queue) : 0;
-    if (number) {
-        buffer__text(speller->out, label);
-        buffer__char(speller->out, '#');
-        buffer__unsigned(speller->out, number);
-    } else {
+    if (!add_handle(speller, label, work->queue))
         buffer__hex(speller->out, work->queue);
-    }
 }
 
 static void add_launch(struct buffer *out, const struct work *work)
 {
-    escape__terminal(out, work->kernel->name, strlen(work->kernel->name));
+    escape__name(out, work->kernel->name);
     if (work->has_grid) {
         buffer__text(out, work->is_grid_in_items ? ", items=" : ", grid=");
         work_text__add_extent(out, work->grid);
@@ -267,7 +269,7 @@ static uint64_t telling_params(const struct call *call)
         bool is_status =
             function->status.source == API_STATUS_IN_PARAM && function->status.param == (int)i;
         if (value.form != VALUE_UNKNOWN && value.form != VALUE_NULL && !is_status &&
-            value.type->kind != API_ADDRESS && value.type->kind != API_HANDLE)
+            !value__is_pointer(&value))
             params |= UINT64_C(1) << i;
     }
     return params | call->work->dimensions;
@@ -299,7 +301,7 @@ static void add_meaning(struct buffer *out, const struct call *call)
     const struct work *work = call->work;
     if (call->failed && work->kernel) {
         buffer__text(out, "  kernel: ");
-        escape__terminal(out, work->kernel->name, strlen(work->kernel->name));
+        escape__name(out, work->kernel->name);
     }
     if (work->changes.count && work->destination.block &&
         (work->kind == WORK_ALLOC || work->kind == WORK_FREE)) {
@@ -318,7 +320,7 @@ static void add_meaning(struct buffer *out, const struct call *call)
 void call_text__add(struct buffer *out, const struct call *call, struct handle_names *names)
 {
     struct speller speller = {out, names, call->process};
-    escape__terminal(out, call->probe->name, strlen(call->probe->name));
+    escape__name(out, call->probe->name);
     buffer__char(out, '(');
     if (!add_work(&speller, call))
         add_arguments(&speller, call);

@@ -60,29 +60,34 @@ void counter_columns__choose(struct counter_columns *columns, const struct trace
     }
 }
 
-struct counter_sums counter_sums__of(const struct counter_columns *columns, const struct call *call,
-                                     bool self_only)
+static void add_value(struct counter_sums *sums, const struct counter_columns *columns,
+                      unsigned counter, uint64_t value)
+{
+    if (!(columns->levels >> counter & 1))
+        sums->values[counter] += value;
+    else if (value > sums->values[counter])
+        sums->values[counter] = value;
+}
+
+void counter_sums__add_call(struct counter_sums *sums, const struct counter_columns *columns,
+                            const struct call *call, bool self_only)
 {
     unsigned all = (1U << columns->counter_count) - 1;
-    struct counter_sums sums = {.known = call->has_counters ? all & ~call->unknown_counters : 0,
-                                .scaled = call->scaled_counters};
-    sums.partial = all & ~sums.known;
+    unsigned known = call->has_counters ? all & ~call->unknown_counters : 0;
     for (unsigned i = 0; i < columns->counter_count; i++) {
         uint64_t nested = self_only && !(columns->levels >> i & 1) ? call->nested_counters[i] : 0;
-        sums.values[i] = call->counters[i] > nested ? call->counters[i] - nested : 0;
+        add_value(sums, columns, i, call->counters[i] > nested ? call->counters[i] - nested : 0);
     }
-    return sums;
+    sums->known |= known;
+    sums->partial |= all & ~known;
+    sums->scaled |= call->scaled_counters;
 }
 
 void counter_sums__add(struct counter_sums *sums, const struct counter_columns *columns,
                        const struct counter_sums *more)
 {
-    for (unsigned i = 0; i < columns->counter_count; i++) {
-        if (!(columns->levels >> i & 1))
-            sums->values[i] += more->values[i];
-        else if (more->values[i] > sums->values[i])
-            sums->values[i] = more->values[i];
-    }
+    for (unsigned i = 0; i < columns->counter_count; i++)
+        add_value(sums, columns, i, more->values[i]);
     sums->known |= more->known;
     sums->partial |= more->partial;
     sums->scaled |= more->scaled;

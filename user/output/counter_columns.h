@@ -30,8 +30,8 @@ struct counter_sums {
 void counter_columns__choose(struct counter_columns *columns, const struct trace_info *info,
                              bool is_brief);
 /* For a call that has ended. With `self_only`, less what the calls inside it counted. */
-struct counter_sums counter_sums__of(const struct counter_columns *columns, const struct call *call,
-                                     bool self_only);
+void counter_sums__add_call(struct counter_sums *sums, const struct counter_columns *columns,
+                            const struct call *call, bool self_only);
 void counter_sums__add(struct counter_sums *sums, const struct counter_columns *columns,
                        const struct counter_sums *more);
 /* "?" if it is unknown; with "~" if it is scaled, and ">" if some calls' counts are missing. */

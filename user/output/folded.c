@@ -72,7 +72,7 @@ static void add_name(struct buffer *frames, const char *separator, const char *n
     buffer__text(frames, separator);
     size_t at = frames->size;
     name = *name ? name : "[unknown]";
-    escape__terminal(frames, name, strlen(name));
+    escape__name(frames, name);
     for (; at < frames->size; at++)
         if (frames->bytes[at] == ';')
             frames->bytes[at] = ':';

@@ -25,7 +25,7 @@ void grid__column(struct grid *grid, const char *title, bool is_left_aligned)
 void grid__cell(struct grid *grid, const char *text)
 {
     struct buffer escaped = {0};
-    escape__terminal(&escaped, text, strlen(text));
+    escape__name(&escaped, text);
     size_t width = display_width(buffer__string(&escaped));
     struct grid_column *column = &grid->columns.items[grid->cells.count % grid->columns.count];
     if (width > column->width && width <= WIDEST_COLUMN)

@@ -2,12 +2,13 @@
 
 #include "output/json_fields.h"
 
-static void add_counters(struct buffer *out, const struct call *call, const struct trace_info *info)
+static void add_counters(struct buffer *out, const struct call *call, const struct trace_info *info,
+                         const struct buffer *counter_keys)
 {
     buffer__text(out, ",\"counters\":{");
     for (unsigned i = 0; i < info->counter_count; i++) {
-        json__string(out, i ? "," : "", info->counters[i]);
-        json__optional(out, ":", call__knows_counter(call, i), call->counters[i]);
+        buffer__add(out, counter_keys[i].bytes, counter_keys[i].size);
+        json__optional(out, "", call__knows_counter(call, i), call->counters[i]);
     }
     buffer__char(out, '}');
     unsigned scaled = call->scaled_counters & ((1U << info->counter_count) - 1);
@@ -39,9 +40,10 @@ static void add_callers(struct buffer *out, const struct call *call)
         json__string(out, ",\"stack_note\":", callers.shortfall);
 }
 
-void json_causes__add(struct buffer *out, const struct call *call, const struct trace_info *info)
+void json_causes__add(struct buffer *out, const struct call *call, const struct trace_info *info,
+                      const struct buffer *counter_keys)
 {
-    add_counters(out, call, info);
+    add_counters(out, call, info, counter_keys);
     if (info->layout.off_cpu_slot != NO_SLOT) {
         json__optional(out, ",\"off_cpu_ns\":", call->has_off_cpu, call->off_cpu_ns);
         json__optional(out, ",\"blocked_ns\":", call->has_cpu_wait,

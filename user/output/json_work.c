@@ -3,33 +3,38 @@
 #include "output/json_fields.h"
 #include "trace/work.h"
 
-static void add_extent(struct buffer *out, const char *prefix, const uint64_t extent[3])
+static inline void add_extent(struct buffer *out, const char *prefix, const uint64_t extent[3])
 {
     buffer__text(out, prefix);
-    for (int i = 0; i < 3; i++)
-        json__number(out, i ? "," : "[", extent[i]);
+    json__number(out, "[", extent[0]);
+    json__number(out, ",", extent[1]);
+    json__number(out, ",", extent[2]);
     buffer__char(out, ']');
 }
 
-static int ascending(const void *a, const void *b)
+static int by_id(const void *a, const void *b)
 {
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+    return COMPARE((*(struct operation *const *)a)->id, (*(struct operation *const *)b)->id);
 }
 
-/* A list that ran twice has its calls' ids once. */
+/* In order. A list that ran twice has its calls' ids once. */
 static void add_ids(struct buffer *out, const char *prefix, const struct operation_list *list)
 {
-    VEC(uint64_t) ids = {0};
-    vec_each (each, &list->held)
-        vec_push(&ids, (*each)->id);
-    vec_sort(&ids, ascending);
+    struct operation **operations = list->held.items, **copy = NULL;
+    size_t count = list->held.count;
+    for (size_t i = 1; i < count && !copy; i++) {
+        if (operations[i]->id < operations[i - 1]->id) {
+            operations = copy = xmemdup(operations, count * sizeof(*operations));
+            qsort(copy, count, sizeof(*copy), by_id);
+        }
+    }
     buffer__text(out, prefix);
     buffer__char(out, '[');
-    for (size_t i = 0; i < ids.count; i++)
-        if (!i || ids.items[i] != ids.items[i - 1])
-            json__number(out, i ? "," : "", ids.items[i]);
+    for (size_t i = 0; i < count; i++)
+        if (!i || operations[i]->id != operations[i - 1]->id)
+            json__number(out, i ? "," : "", operations[i]->id);
     buffer__char(out, ']');
-    vec_free(&ids);
+    free(copy);
 }
 
 static void add_memory(struct buffer *out, const struct work *work)

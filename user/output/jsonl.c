@@ -16,11 +16,21 @@ struct probe_text {
     struct buffer keys[]; /* by parameter */
 };
 
+/* The same for the lines of one thread, which come in runs. */
+struct thread_text {
+    const char *host;
+    uint32_t pid, tid;
+    long rank;
+    struct buffer fields;
+};
+
 struct jsonl {
     struct observer observer;
     struct writer *writer;
     const struct trace_info *info;
     struct table texts; /* by probe */
+    struct buffer counter_keys[GT_MAX_COUNTERS];
+    struct thread_text last_thread;
     struct buffer word;
     bool met_cut;
 };
@@ -65,13 +75,32 @@ static void free_text(void *probe_text)
     free(text);
 }
 
+static void add_thread(struct jsonl *jsonl, const struct call *call)
+{
+    const struct process *process = call->process;
+    struct thread_text *last = &jsonl->last_thread;
+    if (!last->fields.size || last->tid != call->tid || last->pid != process->pid ||
+        last->host != process->host || last->rank != process->rank) {
+        *last = (struct thread_text){process->host, process->pid, call->tid, process->rank,
+                                     last->fields};
+        last->fields.size = 0;
+        if (process->host)
+            json__string(&last->fields, ",\"host\":", process->host);
+        json__number(&last->fields, ",\"pid\":", process->pid);
+        json__number(&last->fields, ",\"tid\":", call->tid);
+        if (process->rank >= 0)
+            json__number(&last->fields, ",\"rank\":", (uint64_t)process->rank);
+    }
+    buffer__add(&jsonl->writer->buffer, last->fields.bytes, last->fields.size);
+}
+
 static void add_scalar(struct jsonl *jsonl, const struct value *value)
 {
     struct buffer *out = &jsonl->writer->buffer;
     const struct api_type *type = value->type;
     if (!type->constant_count && type->kind == API_INT) {
-        value__spell(value, out);
-    } else if (!type->constant_count && (type->kind == API_ADDRESS || type->kind == API_HANDLE)) {
+        value__spell_integer(value, out);
+    } else if (!type->constant_count && value__is_pointer(value)) {
         json__hex(out, "", (uint64_t)value__integer(value));
     } else {
         jsonl->word.size = 0;
@@ -146,8 +175,10 @@ static void start(struct observer *observer, const struct trace_info *info)
     json__string(out, ",\"kernel_release\":", info->kernel);
     json__number(out, ",\"realtime_ns\":", info->realtime_ns);
     buffer__text(out, ",\"counter_names\":[");
-    for (unsigned i = 0; i < info->counter_count; i++)
+    for (unsigned i = 0; i < info->counter_count; i++) {
         json__string(out, i ? "," : "", info->counters[i]);
+        add_key(&jsonl->counter_keys[i], i, info->counters[i]);
+    }
     buffer__text(out, "],\"approximate\":[");
     for (unsigned i = 0, listed = 0; i < info->counter_count; i++)
         if (info->layout.recipes[i].is_approximate)
@@ -203,12 +234,7 @@ static void leave(struct observer *observer, const struct call *call)
     json__number(out, ",\"id\":", call->id);
     json__optional(out, ",\"parent\":", call->parent, call->parent ? call->parent->id : 0);
     json__number(out, ",\"depth\":", call->depth);
-    if (call->process->host)
-        json__string(out, ",\"host\":", call->process->host);
-    json__number(out, ",\"pid\":", call->process->pid);
-    json__number(out, ",\"tid\":", call->tid);
-    if (call->process->rank >= 0)
-        json__number(out, ",\"rank\":", (uint64_t)call->process->rank);
+    add_thread(jsonl, call);
     buffer__add(out, text->names.bytes, text->names.size);
     if (kind != PROBE_FUNCTION)
         add_marker(jsonl, call);
@@ -219,7 +245,7 @@ static void leave(struct observer *observer, const struct call *call)
     add_arguments(jsonl, call, text->keys);
     if (kind == PROBE_FUNCTION)
         add_outcome(jsonl, call);
-    json_causes__add(out, call, jsonl->info);
+    json_causes__add(out, call, jsonl->info, jsonl->counter_keys);
     end_line(jsonl);
 }
 
@@ -283,6 +309,9 @@ static void release(struct observer *observer)
 {
     struct jsonl *jsonl = (void *)observer;
     table__free(&jsonl->texts, free_text);
+    for (size_t i = 0; i < ARRAY_SIZE(jsonl->counter_keys); i++)
+        buffer__free(&jsonl->counter_keys[i]);
+    buffer__free(&jsonl->last_thread.fields);
     buffer__free(&jsonl->word);
     free(observer);
 }

@@ -11,7 +11,7 @@ static void add_name(struct buffer *out, const struct call *call)
     if (name.form == VALUE_TEXT)
         escape__terminal(out, name.bytes, name.count);
     else
-        escape__terminal(out, call->probe->name, strlen(call->probe->name));
+        escape__name(out, call->probe->name);
 }
 
 void marker_text__add(struct buffer *out, const struct call *call)

@@ -14,6 +14,7 @@ struct perfetto {
     struct perfetto_stream stream;
     struct perfetto_tracks tracks;
     uint64_t own_track; /* what the tracer has to say */
+    char *scaled_names[GT_MAX_COUNTERS];
     struct buffer scratch;
 };
 
@@ -38,6 +39,8 @@ static void start(struct observer *observer, const struct trace_info *info)
 {
     struct perfetto *perfetto = (void *)observer;
     perfetto->info = info;
+    for (unsigned i = 0; i < info->counter_count; i++)
+        perfetto->scaled_names[i] = xasprintf("%s (scaled)", info->counters[i]);
     perfetto->own_track = perfetto__track(&perfetto->stream, 0, 0, "gputrace", PERFETTO_SLICES);
     open_remark(perfetto, 0, "note", "start");
     annotate_text(perfetto, "version", info->version);
@@ -73,14 +76,12 @@ static const char *name_of(struct perfetto *perfetto, const struct call *call, b
 static void annotate_counters(struct perfetto *perfetto, const struct call *call)
 {
     const struct trace_info *info = perfetto->info;
-    for (unsigned i = 0; i < info->counter_count; i++) {
-        if (!call__knows_counter(call, i))
-            continue;
-        perfetto->scratch.size = 0;
-        buffer__text(&perfetto->scratch, info->counters[i]);
-        buffer__text(&perfetto->scratch, call->scaled_counters >> i & 1 ? " (scaled)" : "");
-        annotate_number(perfetto, buffer__string(&perfetto->scratch), call->counters[i]);
-    }
+    for (unsigned i = 0; i < info->counter_count; i++)
+        if (call__knows_counter(call, i))
+            annotate_number(perfetto,
+                            call->scaled_counters >> i & 1 ? perfetto->scaled_names[i]
+                                                           : info->counters[i],
+                            call->counters[i]);
     if (call->has_off_cpu)
         annotate_number(perfetto, "off_cpu_ns", call->off_cpu_ns);
 }
@@ -256,6 +257,8 @@ static void release(struct observer *observer)
     struct perfetto *perfetto = (void *)observer;
     perfetto_tracks__free(&perfetto->tracks);
     perfetto_stream__free(&perfetto->stream);
+    for (size_t i = 0; i < ARRAY_SIZE(perfetto->scaled_names); i++)
+        free(perfetto->scaled_names[i]);
     buffer__free(&perfetto->scratch);
     free(perfetto);
 }

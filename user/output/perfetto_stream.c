@@ -57,10 +57,16 @@ enum {
     FLAG_NEEDS_NAMES,
 };
 
+struct perfetto_name {
+    uint64_t number;
+    char text[];
+};
+
 static void forget_names(struct perfetto_stream *stream)
 {
     for (size_t i = 0; i < ARRAY_SIZE(stream->numbers); i++)
         name_table__free(&stream->numbers[i], NULL);
+    memset(stream->recent, 0, sizeof(stream->recent));
     arena__free(&stream->names);
 }
 
@@ -70,20 +76,33 @@ void perfetto_stream__free(struct perfetto_stream *stream)
     buffer__free(&stream->new_names);
 }
 
-static void add_name(struct perfetto_stream *stream, unsigned field, enum name_kind kind,
-                     const char *name)
+static __attribute__((cold)) const struct perfetto_name *
+intern(struct perfetto_stream *stream, enum name_kind kind, const char *text)
 {
     struct name_table *numbers = &stream->numbers[kind - 1];
-    uintptr_t number = (uintptr_t)name_table__get(numbers, name);
-    if (!number) {
-        number = numbers->by_hash.count + 1;
-        name_table__put(numbers, arena__text(&stream->names, name, strlen(name)), (void *)number);
-        size_t entry = protobuf__open(&stream->new_names, kind);
-        protobuf__number(&stream->new_names, INTERNED_NUMBER, number);
-        protobuf__string(&stream->new_names, INTERNED_TEXT, name);
-        protobuf__close(&stream->new_names, entry);
-    }
-    protobuf__number(&stream->writer->buffer, field, number);
+    struct perfetto_name *name = name_table__get(numbers, text);
+    if (name)
+        return name;
+    size_t size = strlen(text) + 1;
+    name = arena__alloc(&stream->names, sizeof(*name) + size);
+    name->number = numbers->by_hash.count + 1;
+    name_table__put(numbers, memcpy(name->text, text, size), name);
+    size_t entry = protobuf__open(&stream->new_names, kind);
+    protobuf__number(&stream->new_names, INTERNED_NUMBER, name->number);
+    protobuf__string(&stream->new_names, INTERNED_TEXT, text);
+    protobuf__close(&stream->new_names, entry);
+    return name;
+}
+
+static inline uint64_t number_of(struct perfetto_stream *stream, enum name_kind kind,
+                                 const char *text)
+{
+    size_t place = (uintptr_t)text * 0x9e3779b97f4a7c15U >> (64 - PERFETTO_RECENT_BITS);
+    struct perfetto_recent_name *recent = &stream->recent[kind - 1][place];
+    if (recent->given_at != text ||
+        (kind != ANNOTATION_NAMES && strcmp(recent->name->text, text) != 0))
+        *recent = (struct perfetto_recent_name){text, intern(stream, kind, text)};
+    return recent->name->number;
 }
 
 static struct buffer *open_packet(struct perfetto_stream *stream, uint64_t time_ns, unsigned field)
@@ -186,8 +205,9 @@ void perfetto__counter(struct perfetto_stream *stream, uint64_t time_ns, uint64_
 
 void perfetto__name(struct perfetto_stream *stream, const char *category, const char *name)
 {
-    add_name(stream, EVENT_CATEGORY, CATEGORIES, category);
-    add_name(stream, EVENT_NAME, EVENT_NAMES, name);
+    struct buffer *out = &stream->writer->buffer;
+    protobuf__number(out, EVENT_CATEGORY, number_of(stream, CATEGORIES, category));
+    protobuf__number(out, EVENT_NAME, number_of(stream, EVENT_NAMES, name));
 }
 
 void perfetto__start_flow(struct perfetto_stream *stream, uint64_t flow)
@@ -209,10 +229,11 @@ void perfetto__also_count(struct perfetto_stream *stream, uint64_t track, uint64
 size_t perfetto__open_annotation(struct perfetto_stream *stream, enum perfetto_place place,
                                  const char *name)
 {
-    size_t annotation = protobuf__open(&stream->writer->buffer, place);
-    if (name)
-        add_name(stream, ANNOTATION_NAME, ANNOTATION_NAMES, name);
-    return annotation;
+    struct buffer *out = &stream->writer->buffer;
+    if (!name)
+        return protobuf__open(out, place);
+    return protobuf__open_with(out, place, ANNOTATION_NAME,
+                               number_of(stream, ANNOTATION_NAMES, name));
 }
 
 void perfetto__annotate_number(struct perfetto_stream *stream, enum perfetto_place place,

@@ -6,6 +6,8 @@
 #include "base/table.h"
 #include "base/writer.h"
 
+#define PERFETTO_RECENT_BITS 9
+
 /* Zeroed but for the writer, it is ready. */
 struct perfetto_stream {
     struct writer *writer;
@@ -15,6 +17,11 @@ struct perfetto_stream {
 
     /* Names are sent once, and by number after that. */
     struct name_table numbers[3];
+    /* By a hash of the address that it was given at, which for most is the same every time. */
+    struct perfetto_recent_name {
+        const char *given_at;
+        const struct perfetto_name *name;
+    } recent[3][1 << PERFETTO_RECENT_BITS];
     struct arena names;
     struct buffer new_names;
 };
@@ -74,6 +81,7 @@ enum perfetto_value {
 };
 
 /* Add one value, or annotations inside it, then call protobuf__close. In an array, `name` is NULL.
+ * An annotation's name is known by its address, so it must last, unchanged, as long as the stream.
  */
 size_t perfetto__open_annotation(struct perfetto_stream *stream, enum perfetto_place place,
                                  const char *name);

@@ -130,9 +130,10 @@ static struct lanes *lanes_of(const struct placement *place, const struct call *
 
 void perfetto_tracks__enter(struct perfetto_tracks *tracks, const struct call *call)
 {
-    struct placement *place = xcalloc(1, sizeof(*place));
-    place->process = perfetto_tracks__process(tracks, call->process, call->start_ns);
-    place->begin_ns = call->start_ns;
+    struct placement *place = xmalloc(sizeof(*place));
+    *place = (struct placement){.process =
+                                    perfetto_tracks__process(tracks, call->process, call->start_ns),
+                                .begin_ns = call->start_ns};
     struct thread_tracks *thread = place->thread = thread_for(tracks->stream, place->process, call);
     thread->open_calls++;
     struct placement *outer = call->parent ? perfetto_tracks__find(tracks, call->parent) : NULL;

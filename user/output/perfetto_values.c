@@ -6,10 +6,17 @@
 static void add_scalar(struct buffer *out, const struct value *scalar, struct buffer *word)
 {
     const struct api_type *type = scalar->type;
+    if (value__is_pointer(scalar) && !type->constant_count) {
+        size_t text = protobuf__open(out, PERFETTO_STRING);
+        buffer__hex(out, (uint64_t)value__integer(scalar));
+        protobuf__close(out, text);
+        return;
+    }
     word->size = 0;
     /* Perfetto would show it as negative. */
     bool is_huge = type->kind != API_FLOAT && !type->is_signed && value__integer(scalar) < 0;
-    if (!value__spell(scalar, word) || is_huge) {
+    bool is_plain = type->kind == API_INT && !type->constant_count && !is_huge;
+    if (!is_plain && (!value__spell(scalar, word) || is_huge)) {
         protobuf__text(out, PERFETTO_STRING, word->bytes, word->size);
     } else if (type->kind == API_FLOAT) {
         union {

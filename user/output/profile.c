@@ -31,7 +31,7 @@ static struct path *path_for(struct profile *profile, const struct call *call)
     if (!parent)
         return NULL;
     const struct kernel *kernel = call->work ? call->work->kernel : NULL;
-    uint64_t key = hash_bytes(call->probe->name, strlen(call->probe->name)) + (uintptr_t)kernel;
+    uint64_t key = hash_text(call->probe->name) + (uintptr_t)kernel;
     struct path *path = table__get(&profile->paths, (uintptr_t)parent, key);
     if (path || profile->paths.count == MAX_PATHS)
         return path;
@@ -62,10 +62,10 @@ static void leave(struct observer *observer, const struct call *call)
 
 static void print_path(struct buffer *out, const struct path *path)
 {
-    escape__terminal(out, path->probe->name, strlen(path->probe->name));
+    escape__name(out, path->probe->name);
     if (path->kernel) {
         buffer__char(out, '(');
-        escape__terminal(out, path->kernel->name, strlen(path->kernel->name));
+        escape__name(out, path->kernel->name);
         buffer__char(out, ')');
     }
     buffer__printf(out, ": Calls: %s, Total Time: %.3f ms", units__plain(path->calls).text,

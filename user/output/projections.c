@@ -51,8 +51,11 @@ struct projections {
     bool is_full;
 };
 
-#define RECORD(projections, processor, ...) \
-    projections_files__record(&(projections)->files, (processor)->log, __VA_ARGS__)
+/* Of whole numbers. */
+#define RECORD(projections, processor, ...)                             \
+    projections_files__numbers(&(projections)->files, (processor)->log, \
+                               (const uint64_t[]){__VA_ARGS__},         \
+                               ARRAY_SIZE(((const uint64_t[]){__VA_ARGS__})))
 
 /* NULL past the limit. */
 static struct processor *processor_for(struct projections *projections, const struct call *call)
@@ -81,14 +84,14 @@ static void run(struct projections *projections, struct processor *processor, st
     if (processor->running.id == next.id)
         return;
     if (processor->running.id)
-        RECORD(projections, processor, "%d %d %u %" PRIu64 " %u %u 0 0", END_ENTRY, CHARE_MESSAGE,
-               processor->running.entry, time, processor->running_serial, number);
+        RECORD(projections, processor, END_ENTRY, CHARE_MESSAGE, processor->running.entry, time,
+               processor->running_serial, number, 0, 0);
     processor->running = next;
     if (!next.id)
         return;
     processor->running_serial = processor->serial++;
-    RECORD(projections, processor, "%d %d %u %" PRIu64 " %u %u 0 0 0 0", BEGIN_ENTRY, CHARE_MESSAGE,
-           next.entry, time, processor->running_serial, number);
+    RECORD(projections, processor, BEGIN_ENTRY, CHARE_MESSAGE, next.entry, time,
+           processor->running_serial, number, 0, 0, 0, 0);
 }
 
 static void add_note(struct projections *projections, struct processor *processor,
@@ -103,8 +106,8 @@ static void add_note(struct projections *projections, struct processor *processo
     projections__add_text(&note, text.bytes, text.form == VALUE_TEXT ? text.count : 0);
     if (note.size > MAX_NOTE_BYTES)
         note.size = MAX_NOTE_BYTES;
-    RECORD(projections, processor, "%d %" PRIu64 " %zu %s", USER_NOTE, time, note.size,
-           buffer__string(&note));
+    projections_files__record(&projections->files, processor->log, "%d %" PRIu64 " %zu %s",
+                              USER_NOTE, time, note.size, buffer__string(&note));
     buffer__free(&note);
 }
 
@@ -126,16 +129,17 @@ static void add_mark(struct projections *projections, struct processor *processo
     const struct probe *probe = call->probe;
     unsigned number = processor->log->processor;
     if (probe->marker_kind == API_MARKER_SEND && !strncmp(probe->name, send, strlen(send)))
-        RECORD(projections, processor, "%d %d %u %" PRIu64 " %u %u 0 0", CREATION, CHARE_MESSAGE,
+        RECORD(projections, processor, CREATION, CHARE_MESSAGE,
                projections_files__entry(files, probe->name + strlen(send), "unknown"), time,
-               processor->serial++, number);
+               processor->serial++, number, 0, 0);
     else if (probe->marker_kind == API_MARKER_NOTE)
         add_note(projections, processor, call, time);
     else if (probe->marker_kind == API_MARKER_NUMBER && isfinite(number_of(call)))
-        RECORD(projections, processor, "%d %" PRIu64 " -1 %.17f %u %u", USER_STATISTIC, time,
-               number_of(call), number, projections_names__number(&files->statistics, probe->name));
+        projections_files__record(files, processor->log, "%d %" PRIu64 " -1 %.17f %u %u",
+                                  USER_STATISTIC, time, number_of(call), number,
+                                  projections_names__number(&files->statistics, probe->name));
     else
-        RECORD(projections, processor, "%d %u %" PRIu64 " %u %u", USER_EVENT,
+        RECORD(projections, processor, USER_EVENT,
                projections_names__number(&files->events, probe->name), time, processor->serial++,
                number);
 }
@@ -168,10 +172,10 @@ static void add_edge(struct projections *projections, const struct open_item *it
     if (item->type == BEGIN_ENTRY && (!is_end || processor->running.id == call->id))
         run(projections, processor, is_end ? item->around : item->inside, time);
     else if (item->type == BEGIN_USER_RANGE)
-        RECORD(projections, processor, "%d %u %" PRIu64 " %u %u %u", item->type + is_end,
-               item->event, time, item->serial, number, nested);
+        RECORD(projections, processor, item->type + is_end, item->event, time, item->serial, number,
+               nested);
     else if (item->type != BEGIN_ENTRY)
-        RECORD(projections, processor, "%d %" PRIu64 " %u", item->type + is_end, time, number);
+        RECORD(projections, processor, item->type + is_end, time, number);
 }
 
 /* A record is written as its call begins, so no filter on how a call ends can apply. */

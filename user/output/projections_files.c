@@ -8,7 +8,8 @@
 #include <unistd.h>
 
 /* A log is open only while a batch is written, since there may be thousands. */
-#define BATCH_BYTES ((size_t)16 * 1024)
+#define LEAST_BATCH_BYTES ((size_t)16 << 10)
+#define ALL_BATCHES_BYTES ((size_t)256 << 10)
 #define HEADING "PROJECTIONS-RECORD %012" PRIu64 "\n"
 
 unsigned projections_names__number(struct projections_names *names, const char *name)
@@ -86,6 +87,27 @@ static void flush_log(struct projections_files *files, struct projections_log *l
     log->unwritten.size = 0;
 }
 
+static void end_record(struct projections_files *files, struct projections_log *log)
+{
+    buffer__char(&log->unwritten, '\n');
+    log->records++;
+    size_t size = log->unwritten.size;
+    if (size >= LEAST_BATCH_BYTES && size * files->logs.count >= ALL_BATCHES_BYTES)
+        flush_log(files, log);
+}
+
+void projections_files__numbers(struct projections_files *files, struct projections_log *log,
+                                const uint64_t *numbers, size_t count)
+{
+    char *at = buffer__room(&log->unwritten, count * (MAX_DECIMAL_DIGITS + 1));
+    for (size_t i = 0; i < count; i++) {
+        at += spell_decimal(at, numbers[i]);
+        *at++ = ' ';
+    }
+    buffer__end_at(&log->unwritten, at - 1);
+    end_record(files, log);
+}
+
 void projections_files__record(struct projections_files *files, struct projections_log *log,
                                const char *format, ...)
 {
@@ -95,10 +117,7 @@ void projections_files__record(struct projections_files *files, struct projectio
     vsnprintf(line, sizeof(line), format, arguments);
     va_end(arguments);
     buffer__text(&log->unwritten, line);
-    buffer__char(&log->unwritten, '\n');
-    log->records++;
-    if (log->unwritten.size >= BATCH_BYTES)
-        flush_log(files, log);
+    end_record(files, log);
 }
 
 struct projections_log *projections_files__add_log(struct projections_files *files)

@@ -34,6 +34,9 @@ void projections__add_text(struct buffer *out, const char *text, size_t size);
 struct projections_log *projections_files__add_log(struct projections_files *files);
 /* Microseconds, never before the log's last record. */
 uint64_t projections_log__time(struct projections_log *log, uint64_t time_ns);
+void projections_files__numbers(struct projections_files *files, struct projections_log *log,
+                                const uint64_t *numbers, size_t count);
+/* For the rare records that are more than whole numbers. */
 void projections_files__record(struct projections_files *files, struct projections_log *log,
                                const char *format, ...) PRINTF_LIKE(3);
 void projections_files__finish(struct projections_files *files, uint64_t end_ns);

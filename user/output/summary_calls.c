@@ -15,7 +15,8 @@ struct row {
     bool is_mark; /* an instant has no times */
     uint64_t count, failures, self_ns;
     uint64_t watched_ns, blocked_ns, cpu_wait_ns; /* of the calls whose time off the CPU is known */
-    struct counter_sums counters, self_counters;
+    /* Most calls have none inside them, and are added up only once. */
+    struct counter_sums of_leaves, of_parents, of_parents_alone;
     struct histogram durations;
 };
 
@@ -78,13 +79,13 @@ static void leave(struct observer *observer, const struct call *call)
     row->watched_ns += call->has_off_cpu ? call->duration_ns : 0;
     row->blocked_ns += call->off_cpu_ns - call->cpu_wait_ns;
     row->cpu_wait_ns += call->cpu_wait_ns;
-    struct counter_sums sums = counter_sums__of(&section->columns, call, false);
-    counter_sums__add(&row->counters, &section->columns, &sums);
-    if (call->nested_ns) {
-        section->has_nesting = true;
-        sums = counter_sums__of(&section->columns, call, true);
+    if (!call->nested_ns) {
+        counter_sums__add_call(&row->of_leaves, &section->columns, call, false);
+        return;
     }
-    counter_sums__add(&row->self_counters, &section->columns, &sums);
+    section->has_nesting = true;
+    counter_sums__add_call(&row->of_parents, &section->columns, call, false);
+    counter_sums__add_call(&row->of_parents_alone, &section->columns, call, true);
 }
 
 static void add_share(struct grid *grid, uint64_t part_ns, const struct row *row)
@@ -115,6 +116,20 @@ static void add_bars(struct grid *grid, const struct histogram *durations)
     buffer__free(&bars);
 }
 
+static void add_counters(const struct calls_section *section, struct grid *grid,
+                         const struct row *row)
+{
+    struct counter_sums all = row->of_parents, self = row->of_parents_alone;
+    counter_sums__add(&all, &section->columns, &row->of_leaves);
+    counter_sums__add(&self, &section->columns, &row->of_leaves);
+    for (unsigned i = 0; i < section->columns.count; i++) {
+        const struct counter_column *column = &section->columns.columns[i];
+        grid__cell(grid, row->durations.count ? counter_column__cell(column, &all).text : "-");
+        if (shows_self(section, column))
+            grid__cell(grid, row->durations.count ? counter_column__cell(column, &self).text : "-");
+    }
+}
+
 static void add_row(const struct calls_section *section, struct grid *grid, const struct row *row)
 {
     const struct histogram *durations = &row->durations;
@@ -137,12 +152,7 @@ static void add_row(const struct calls_section *section, struct grid *grid, cons
         add_share(grid, row->blocked_ns, row);
         add_share(grid, row->cpu_wait_ns, row);
     }
-    for (unsigned i = 0; i < section->columns.count; i++) {
-        const struct counter_column *column = &section->columns.columns[i];
-        grid__cell(grid, timed ? counter_column__cell(column, &row->counters).text : "-");
-        if (shows_self(section, column))
-            grid__cell(grid, timed ? counter_column__cell(column, &row->self_counters).text : "-");
-    }
+    add_counters(section, grid, row);
 
     struct buffer remarks = {0};
     if (row->failures)

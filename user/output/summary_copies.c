@@ -13,7 +13,7 @@ static struct row *row_for(struct section *section, const struct operation *oper
 {
     const char *function = operation->probe->name;
     uint64_t key = operation->kind == WORK_COLLECTIVE
-                       ? hash_bytes(function, strlen(function))
+                       ? hash_text(function)
                        : operation->from * MEMORY_KINDS + operation->to;
     struct row *row = section__find(section, operation->kind, key);
     if (row)

@@ -47,14 +47,13 @@ struct memory_section {
 static struct row *row_for(struct section *section, const struct memory_account *account)
 {
     const char *site = account->site;
-    struct row *row = section__find(section, hash_bytes(site, strlen(site)), account->kind);
+    struct row *row = section__find(section, hash_text(site), account->kind);
     if (!row && section->rows.count >= MAX_SITES) {
         site = "(other)";
-        row = section__find(section, hash_bytes(site, strlen(site)), account->kind);
+        row = section__find(section, hash_text(site), account->kind);
     }
     if (!row) {
-        row = section__new_row(section, hash_bytes(site, strlen(site)), account->kind, site,
-                               sizeof(*row));
+        row = section__new_row(section, hash_text(site), account->kind, site, sizeof(*row));
         row->kind = account->kind;
     }
     return row;

@@ -29,7 +29,7 @@ static struct rank *rank_of(struct ranks_section *section, const struct process 
     if (process == section->last_process && process->rank == section->last_rank->number)
         return section->last_rank;
     const char *host = process->host ? process->host : "";
-    uint64_t number = (uint64_t)process->rank, host_hash = hash_bytes(host, strlen(host));
+    uint64_t number = (uint64_t)process->rank, host_hash = hash_text(host);
     struct rank *rank = table__get(&section->by_number_and_host, number, host_hash);
     if (!rank) {
         rank = xmemdup(&(struct rank){.number = process->rank, .host = host}, sizeof(*rank));
@@ -133,7 +133,7 @@ static void print_verdict(const struct ranks_section *section, double mean_ns)
                    units__grouped(section->ranks.count).text, slowest->number);
     if (cause) {
         buffer__text(out, ", mostly in ");
-        escape__terminal(out, cause, strlen(cause));
+        escape__name(out, cause);
     }
     buffer__text(out, "\n\n");
 }

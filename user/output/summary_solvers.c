@@ -28,7 +28,7 @@ struct row {
 
 static uint64_t function_key(const struct probe *probe)
 {
-    return hash_bytes(probe->name, strlen(probe->name));
+    return hash_text(probe->name);
 }
 
 static struct row *find_row(const struct section *section, const struct operation *operation)

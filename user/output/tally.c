@@ -32,16 +32,16 @@ void tally__print_open_calls(const struct tally *tally, uint64_t now_ns)
     struct audience section = {0};
     summary_in_flight__add(&section, &tally->settings);
     audience__start(&section, tally->audience->info);
-    table_each (stream, &tally->audience->open) {
-        table_each (slot, &((const struct nesting *)stream->value)->open) {
-            struct call call = *(const struct call *)slot->value;
-            call.end = CALL_IN_FLIGHT;
-            call.duration_ns = now_ns > call.start_ns ? now_ns - call.start_ns : 0;
-            call.is_shown = call_filter__passes(tally->settings.filter, &call, call.duration_ns);
-            if (call.id)
-                audience__tell(&section, leave, &call);
-        }
+    call_list open = {0};
+    nesting__list_open(tally->audience, &open);
+    vec_each (each, &open) {
+        struct call call = **each;
+        call.end = CALL_IN_FLIGHT;
+        call.duration_ns = now_ns > call.start_ns ? now_ns - call.start_ns : 0;
+        call.is_shown = call_filter__passes(tally->settings.filter, &call, call.duration_ns);
+        audience__tell(&section, leave, &call);
     }
+    vec_free(&open);
     audience__tell(&section, finish, &totals);
     audience__free(&section);
 }
@@ -69,6 +69,7 @@ void tally__clear(struct tally *tally, uint64_t now_ns)
             (*place)->ops->start(*place, audience->info);
     }
     audience->observers.count = end;
+    audience__list_listeners(audience);
     tally->before = audience->totals;
     tally->before.duration_ns = now_ns;
 }

@@ -5,6 +5,7 @@
 #include "output/call_text.h"
 #include "output/marker_text.h"
 #include "output/tree_lines.h"
+#include "trace/nesting.h"
 
 #define IN_FLIGHT_NS NS_PER_S
 #define MAX_KEPT_LINES 1000
@@ -20,11 +21,11 @@ struct open_node {
 
 struct tree {
     struct observer observer;
+    const struct audience *audience;
     struct tree_lines lines;
     struct handle_names handles;
     struct buffer callers;
-    struct table open;  /* by call id, and only calls that have children or were announced */
-    struct table calls; /* all that are open, by id */
+    struct table open; /* by call id, and only calls that have children or were announced */
 };
 
 static struct open_node *node_for(struct tree *tree, const struct call *call)
@@ -74,7 +75,7 @@ static struct line *line_for(struct tree *tree, const struct call *call)
     line->duration_ns = call->duration_ns;
     line->has_duration = call->end == CALL_RETURNED && call->probe->kind != PROBE_MARK;
     line->began_earlier = call->began_earlier;
-    line->counters = counter_sums__of(&tree->lines.columns, call, false);
+    counter_sums__add_call(&line->counters, &tree->lines.columns, call, false);
     line->blocked_ns = call->off_cpu_ns - call->cpu_wait_ns;
     line->cpu_wait_ns = call->cpu_wait_ns;
     add_callers(tree, &line->text, call);
@@ -114,7 +115,7 @@ static void announce_one(struct tree *tree, const struct call *call)
 /* And the calls around it, outermost first. */
 static void announce(struct tree *tree, const struct call *call)
 {
-    VEC(const struct call *) chain = {0};
+    call_list chain = {0};
     for (; call && !node_for(tree, call)->is_announced; call = call->parent)
         vec_push(&chain, call);
     while (chain.count)
@@ -146,13 +147,11 @@ static void enter(struct observer *observer, const struct call *call)
     struct tree *tree = (void *)observer;
     if (call->start_ns > tree->lines.now_ns)
         tree->lines.now_ns = call->start_ns;
-    table__put(&tree->calls, call->id, 0, (void *)call);
 }
 
 static void leave(struct observer *observer, const struct call *call)
 {
     struct tree *tree = (void *)observer;
-    table__remove(&tree->calls, call->id, 0);
     struct open_node *kept = table__remove(&tree->open, call->id, 0);
     struct open_node node = kept ? *kept : (struct open_node){0};
     free(kept);
@@ -196,7 +195,7 @@ static void note(struct observer *observer, const struct trace_note *note)
     struct line *line = new_remark(tree, note->pid, note->time_ns);
     line->stream = note->stream;
     line->host = note->host;
-    escape__terminal(&line->text, note->text, strlen(note->text));
+    escape__name(&line->text, note->text);
     tree_lines__enqueue(&tree->lines, line);
 }
 
@@ -224,15 +223,15 @@ static void tick(struct observer *observer, uint64_t now_ns)
     struct tree *tree = (void *)observer;
     if (now_ns > tree->lines.now_ns)
         tree->lines.now_ns = now_ns;
-    VEC(const struct call *) overdue = {0};
-    table_each (slot, &tree->calls) {
-        const struct call *call = slot->value;
-        if (call->began_earlier || call->start_ns + IN_FLIGHT_NS <= now_ns)
-            vec_push(&overdue, call);
-    }
+    call_list open = {0}, overdue = {0};
+    nesting__list_open(tree->audience, &open);
+    vec_each (call, &open)
+        if ((*call)->began_earlier || (*call)->start_ns + IN_FLIGHT_NS <= now_ns)
+            vec_push(&overdue, *call);
     vec_sort(&overdue, by_id);
     vec_each (call, &overdue)
         announce(tree, *call);
+    vec_free(&open);
     vec_free(&overdue);
     tree_lines__print(&tree->lines, false);
 }
@@ -254,7 +253,6 @@ static void release(struct observer *observer)
              (line = line_list__pop(&((struct open_node *)slot->value)->children));)
             tree_lines__discard(&tree->lines, line);
     table__free(&tree->open, free);
-    table__free(&tree->calls, NULL);
     handle_names__free(&tree->handles);
     buffer__free(&tree->callers);
     tree_lines__free(&tree->lines);
@@ -272,6 +270,6 @@ void tree__add(struct audience *audience, const struct output_settings *settings
                                             .tick = tick,
                                             .finish = finish,
                                             .free = release};
-    struct tree tree = {.observer = {&ops}, .lines.settings = *settings};
+    struct tree tree = {.observer = {&ops}, .audience = audience, .lines.settings = *settings};
     vec_push(&audience->observers, xmemdup(&tree, sizeof(tree)));
 }

@@ -104,14 +104,11 @@ void tree_lines__enqueue(struct tree_lines *lines, struct line *line)
 static void add_cell(struct buffer *out, const char *text, size_t width)
 {
     size_t length = strlen(text);
-    buffer__fill(out, ' ', length < width ? width - length : 1);
-    buffer__add(out, text, length);
-}
-
-static size_t counter_width(const struct counter_column *column)
-{
-    size_t width = strlen(column->title.text) + 2;
-    return width > CELL_WIDTH - 1 ? width : CELL_WIDTH - 1;
+    size_t padding = length < width ? width - length : 1;
+    char *cell = buffer__room(out, padding + length);
+    out->size += padding + length;
+    memset(cell, ' ', padding);
+    memcpy(cell + padding, text, length);
 }
 
 static void print_heading(struct tree_lines *lines)
@@ -124,7 +121,9 @@ static void print_heading(struct tree_lines *lines)
     buffer__printf(out, "%*s %*s", TID_WIDTH, "TID", CELL_WIDTH, "DURATION");
     for (unsigned i = 0; i < lines->columns.count; i++) {
         const struct counter_column *column = &lines->columns.columns[i];
-        add_cell(out, column->title.text, counter_width(column));
+        size_t width = strlen(column->title.text) + 2;
+        lines->widths[i] = width > CELL_WIDTH - 1 ? width : CELL_WIDTH - 1;
+        add_cell(out, column->title.text, lines->widths[i]);
     }
     buffer__text(out, lines->settings.uses_colour ? "  CALL\33[0m\n" : "  CALL\n");
     lines->has_heading = true;
@@ -159,7 +158,7 @@ static void add_columns(const struct tree_lines *lines, struct buffer *out, cons
     for (unsigned i = 0; i < lines->columns.count; i++) {
         const struct counter_column *column = &lines->columns.columns[i];
         add_cell(out, line->has_duration ? counter_column__cell(column, &line->counters).text : "",
-                 counter_width(column));
+                 lines->widths[i]);
     }
     buffer__text(out, "  ");
 }
@@ -198,9 +197,11 @@ static void print_line(struct tree_lines *lines, const struct line *line, unsign
     bool is_coloured = lines->settings.uses_colour && line->style != LINE_PLAIN;
     add_columns(lines, out, line);
     add_indent(out, level, continuing);
-    buffer__text(out, is_coloured ? colours[line->style] : "");
+    if (is_coloured)
+        buffer__text(out, colours[line->style]);
     buffer__add(out, line->text.bytes, line->text.size);
-    buffer__text(out, is_coloured ? "\33[0m" : "");
+    if (is_coloured)
+        buffer__text(out, "\33[0m");
     if (line->repeats > 1) {
         buffer__text(out, " x");
         buffer__unsigned(out, line->repeats);

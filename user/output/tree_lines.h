@@ -39,6 +39,7 @@ struct tree_lines {
     struct output_settings settings;
     struct counter_columns columns;
     bool has_heading;
+    size_t widths[2 * GT_MAX_COUNTERS]; /* of the columns, once it has */
     bool shows_ranks; /* or hosts, where there is no rank; also if the first line has a rank */
     uint64_t now_ns;
     struct line_list queue;

@@ -26,8 +26,23 @@ bool call_filter__passes(const struct call_filter *filter, const struct call *ca
            is_among(filter->ranks.items, filter->ranks.count, call->process->rank);
 }
 
+void audience__list_listeners(struct audience *audience)
+{
+    for (int has_id = 0; has_id < 2; has_id++) {
+        audience->entering[has_id].count = audience->leaving[has_id].count = 0;
+        vec_each (each, &audience->observers) {
+            const struct observer_ops *ops = (*each)->ops;
+            if (ops->enter && (has_id || ops->sees_hidden))
+                vec_push(&audience->entering[has_id], (struct listener){ops->enter, *each});
+            if (ops->leave && (has_id || ops->sees_hidden))
+                vec_push(&audience->leaving[has_id], (struct listener){ops->leave, *each});
+        }
+    }
+}
+
 void audience__start(struct audience *audience, const struct trace_info *info)
 {
+    audience__list_listeners(audience);
     audience->info = info;
     audience__tell(audience, start, info);
 }
@@ -62,5 +77,9 @@ void audience__free(struct audience *audience)
     vec_each (each, &audience->observers)
         (*each)->ops->free(*each);
     vec_free(&audience->observers);
+    for (int has_id = 0; has_id < 2; has_id++) {
+        vec_free(&audience->entering[has_id]);
+        vec_free(&audience->leaving[has_id]);
+    }
     table__free(&audience->open, NULL);
 }

@@ -88,8 +88,18 @@ struct call_filter {
 bool call_filter__passes(const struct call_filter *filter, const struct call *call,
                          uint64_t duration_ns);
 
+/* An observer's `enter` or `leave`. */
+struct listener {
+    void (*hear)(struct observer *, const struct call *);
+    struct observer *observer;
+};
+
+typedef VEC(struct listener) listener_list;
+
 struct audience {
     VEC(struct observer *) observers;
+    /* Only those that want to hear, in the same order: of hidden calls [0], and of others [1]. */
+    listener_list entering[2], leaving[2];
     struct call_filter filter;
     uint64_t last_id;
     struct trace_totals totals;    /* so far */
@@ -111,7 +121,17 @@ struct audience {
                 (*each_)->ops->event(*each_, argument); \
     } while (0)
 
+static inline void listeners__tell(const listener_list lists[2], const struct call *call)
+{
+    const listener_list *list = &lists[call->id != 0];
+    const struct listener *listeners = list->items;
+    for (size_t i = 0, count = list->count; i < count; i++)
+        listeners[i].hear(listeners[i].observer, call);
+}
+
 void audience__start(struct audience *audience, const struct trace_info *info);
+/* Call after changing the observers of an audience that has started. */
+void audience__list_listeners(struct audience *audience);
 /* The trace's time has reached `now_ns`. */
 void audience__advance(struct audience *audience, uint64_t now_ns);
 /* Tells the note, with this for its text. */

@@ -56,7 +56,7 @@ static void end_block(struct blocks *blocks, struct block *block, struct work *w
 static struct memory_account *account_named(struct blocks *blocks, const char *site,
                                             enum memory_kind kind)
 {
-    uint64_t key = hash_bytes(site, strlen(site));
+    uint64_t key = hash_text(site);
     struct memory_account *account = table__get(&blocks->accounts, key, kind);
     if (!account) {
         account = xcalloc(1, sizeof(*account));

@@ -16,6 +16,22 @@ enum probe_kind {
     PROBE_MARK,        /* an instant: it leaves at once as CALL_RETURNED, with a duration of 0 */
 };
 
+/* How a slot is read. Nearly every one is a small constant, or a number that lies in one captured
+ * word, and a launch has a dozen. So that is worked out once for each probe: see trace/slots.h. */
+enum slot_route_kind {
+    SLOT_ABSENT,
+    SLOT_CONSTANT,
+    SLOT_UNSIGNED,
+    SLOT_SIGNED,
+    SLOT_EVALUATED,
+};
+
+struct slot_route {
+    uint8_t kind;
+    uint8_t index;                  /* of the word, or the constant itself */
+    uint8_t bits_above, spare_bits; /* in the word: above the number, and on both sides of it */
+};
+
 struct probe {
     enum probe_kind kind;
     enum api_marker_kind marker_kind;
@@ -35,6 +51,7 @@ struct probe {
     uint32_t origin;  /* the same for all the sites of one symbol in one file */
     /* By parameter: which read is its own, or NO_READ. */
     uint8_t entry_read_of[API_MAX_PARAMS], exit_read_of[API_MAX_PARAMS];
+    struct slot_route slot_routes[API_SLOTS];
 };
 
 struct process {

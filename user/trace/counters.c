@@ -38,7 +38,7 @@ static void count_one(struct call *call, unsigned index, const struct counter_re
                       const struct totals *totals)
 {
     uint64_t on_cpu_ns = call->duration_ns - call->off_cpu_ns, sum = 0;
-    bool is_known = recipe->terms[0].slot != NO_SLOT;
+    bool is_known = recipe->terms[0].slot != NO_SLOT, is_scaled = false;
     for (size_t i = 0; i < ARRAY_SIZE(recipe->terms) && recipe->terms[i].slot != NO_SLOT; i++) {
         uint64_t count = 0, counted_ns;
         is_known &= subtract(totals, recipe->terms[i].slot, &count);
@@ -49,13 +49,15 @@ static void count_one(struct call *call, unsigned index, const struct counter_re
             double scaled = counted_ns ? (double)count * (double)on_cpu_ns / (double)counted_ns : 0;
             is_known &= counted_ns && scaled < 0x1p63;
             count = is_known ? (uint64_t)scaled : 0;
-            call->scaled_counters |= 1U << index;
+            is_scaled = true;
         }
         sum += count;
     }
     call->counters[index] = is_known ? sum << recipe->shift : 0;
-    call->unknown_counters |= (unsigned)!is_known << index;
-    call->scaled_counters &= ~call->unknown_counters;
+    if (!is_known)
+        call->unknown_counters |= 1U << index;
+    else if (is_scaled)
+        call->scaled_counters |= 1U << index;
 }
 
 void call__count(struct call *call, const struct counter_layout *layout, unsigned counter_count,

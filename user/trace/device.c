@@ -74,7 +74,7 @@ void device_process__describe(struct device_process *state, struct device *devic
     /* Every short-lived process asks for the name, and once says all that there is to say. */
     struct table *names = &state->owner->device_names;
     if (is_same || (!device->is_told && !device->has_bytes && !device->has_free_bytes &&
-                    table__put(names, hash_bytes(device->name, strlen(device->name)), 0, names)))
+                    table__put(names, hash_text(device->name), 0, names)))
         return;
     device->is_told = true;
     device_process__tell(state, (struct device_news){.described = device});
@@ -212,6 +212,7 @@ static void release(struct observer *observer)
     struct audience nobody = {0};
     owner->audience = &nobody;
     table__free(&owner->processes, free_state);
+    device_charges__free_spare(owner);
     table__free(&owner->scopes, NULL);
     table__free(&owner->device_names, NULL);
     vec_free(&owner->spare_devices);

@@ -98,8 +98,17 @@ static void end_wait(struct device_process *state, struct device_wait *wait)
         (*each)->device.wait = NULL;
     TAILQ_REMOVE(&state->waits, wait, order);
     state->owner->waited_count -= wait->covered.held.count;
-    operation_list__free(&wait->covered);
-    free(wait);
+    operation_list__clear(&wait->covered);
+    device_charges__free_spare(state->owner);
+    state->owner->spare_wait = wait;
+}
+
+void device_charges__free_spare(struct device_time *owner)
+{
+    if (!owner->spare_wait)
+        return;
+    operation_list__free(&owner->spare_wait->covered);
+    free(owner->spare_wait);
 }
 
 void device_charges__expire(struct device_process *state, uint64_t time_ns)
@@ -127,11 +136,14 @@ static void begin_wait(struct device_process *state, const struct call *call)
     /* Until a program has shown that it asks for times, only its last wait is worth keeping. */
     if (!state->has_times || state->owner->waited_count >= MAX_WAITED)
         device_charges__expire(state, UINT64_MAX);
-    struct device_wait *wait = xmalloc(sizeof(*wait));
+    struct device_wait *wait = state->owner->spare_wait;
+    state->owner->spare_wait = NULL;
+    wait = wait ? wait : xcalloc(1, sizeof(*wait));
     *wait = (struct device_wait){.id = call->id,
                                  .start_ns = call->start_ns,
                                  .end_ns = call->start_ns + call->duration_ns,
-                                 .covered.forgotten = work->waited.forgotten};
+                                 .covered = wait->covered};
+    wait->covered.forgotten = work->waited.forgotten;
     vec_each (each, &work->waited.held)
         cover(wait, *each);
     cover(wait, work->operation);

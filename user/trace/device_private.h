@@ -23,6 +23,7 @@ struct device_time {
     struct table scopes;
     struct name_table kernels; /* by symbol */
     unsigned device_count;
+    struct device_wait *spare_wait;
     size_t tie_count, waited_count, entry_count;
     uint64_t losses, now_ns;
     bool was_full;
@@ -79,6 +80,7 @@ void device_charges__add_interval(struct device_process *state, struct operation
 void device_charges__settle(struct device_process *state, struct operation *operation);
 /* Splits the waits that ended by then with what is known, and forgets them. */
 void device_charges__expire(struct device_process *state, uint64_t time_ns);
+void device_charges__free_spare(struct device_time *owner);
 
 /* Whether it is one piece of work on the device, with one interval. */
 static inline bool operation__is_single(const struct operation *operation)

@@ -6,7 +6,6 @@
 #include "trace/symbols.h"
 
 #define MAX_NAME_BYTES 4096
-#define STUB_MARK "__device_stub__"
 
 struct kernel_handle {
     /* Libraries register tens of thousands of kernels, so a name is demangled only when used. */
@@ -181,13 +180,9 @@ static const struct kernel *find_by_caller(struct kernels *kernels, const struct
                                            uint64_t address)
 {
     const struct symbol *caller = process__symbol(call->process, call->return_address);
-    const char *stub = caller && strstr(caller->name, STUB_MARK) ? caller->name : NULL;
-    for (size_t i = 0; caller && !stub && i < caller->frame_count; i++)
-        if (strstr(caller->frames[i].function, STUB_MARK))
-            stub = caller->frames[i].function;
-    if (!stub)
+    if (!caller || !caller->stub)
         return NULL;
-    const struct kernel *kernel = kernel_called(kernels->names, stub);
+    const struct kernel *kernel = kernel_called(kernels->names, caller->stub);
     struct kernel_handle *handle = address ? handle_for(kernels, address) : NULL;
     if (handle)
         handle->kernel = kernel;

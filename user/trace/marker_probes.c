@@ -108,7 +108,7 @@ static const struct probe *probe_for(const struct marker *marker, unsigned *argu
     struct probes *owner = marker->source->owner;
     uint64_t traits = *arguments << 24 | marker->shape << 20 | marker->kind << 12 |
                       marker->channel << 4 | (unsigned)marker->level << 1;
-    uint64_t hash = hash_bytes(marker->name, strlen(marker->name));
+    uint64_t hash = hash_text(marker->name);
     uint64_t key = (uint64_t)marker->source->origin << 32 | traits;
     struct probe *probe = table__get(&owner->by_marker, hash, key);
     if (probe && !strcmp(probe->name, marker->name))

@@ -1,6 +1,7 @@
 /* Reads a marker function's call by its roles and slots, and acts on it. */
 #include "trace/marker_probes.h"
 #include "trace/nesting_private.h"
+#include "trace/slots.h"
 
 #define MAX_AWAITED 4096
 #define MAX_KEY_NAMES 262144
@@ -9,13 +10,6 @@
 static const struct api_formula *slot_of(const struct call *call, enum api_slot slot)
 {
     return call->probe->function->slots[slot];
-}
-
-static uint64_t number_or(const struct call *call, enum api_slot slot, uint64_t otherwise)
-{
-    struct api_reader reader = call__reader(call);
-    uint64_t number;
-    return api_formula__number(slot_of(call, slot), &reader, &number) ? number : otherwise;
 }
 
 /* It has no type if the slot names no parameter. */
@@ -78,7 +72,7 @@ static void name_key(struct nesting *nesting, const struct call *call)
     add_text(name, call, API_SLOT_NAME);
     if (class)
         name->size = start + strcspn(buffer__string(name) + start, "(");
-    uint64_t table = table_of(call, number_or(call, API_SLOT_TABLE, 0));
+    uint64_t table = table_of(call, call__slot_or(call, API_SLOT_TABLE, 0));
     char *old = table__get(names, table, (uint64_t)key);
     /* Of two names for one key, neither can be trusted. */
     if (old && strcmp(old, buffer__string(name)) != 0)
@@ -100,7 +94,7 @@ static bool add_key(struct buffer *out, const struct call *call, enum api_marker
     int64_t key;
     if (!read_integer(call, API_SLOT_KEY, &key))
         return false;
-    const char *name = name_of_key(call, number_or(call, API_SLOT_TABLE, 0), key);
+    const char *name = name_of_key(call, call__slot_or(call, API_SLOT_TABLE, 0), key);
     if (kind != API_MARKER_PLAIN || !name)
         buffer__printf(out, "%s ",
                        kind == API_MARKER_PLAIN ? "event" : api_marker_kind__name(kind));
@@ -131,8 +125,8 @@ static void present(struct open_call *open, enum probe_kind shape, enum api_mark
 {
     const struct call *call = &open->call;
     const struct api_function *function = call->probe->function;
-    uint64_t channel = number_or(call, API_SLOT_IN_CHANNEL, function->channel);
-    uint64_t level = number_or(call, API_SLOT_LEVEL, (uint64_t)function->detail);
+    uint64_t channel = call__slot_or(call, API_SLOT_IN_CHANNEL, function->channel);
+    uint64_t level = call__slot_or(call, API_SLOT_LEVEL, (uint64_t)function->detail);
     struct marker marker = {
         .source = call->probe,
         .shape = shape,
@@ -189,7 +183,7 @@ static void act(struct nesting *nesting, struct open_call *open)
     const struct call *call = &open->call;
     const struct api_function *function = call->probe->function;
     struct api_reader reader = call__reader(call);
-    bool applies = !slot_of(call, API_SLOT_WHEN) || number_or(call, API_SLOT_WHEN, 0);
+    bool applies = !slot_of(call, API_SLOT_WHEN) || call__slot_or(call, API_SLOT_WHEN, 0);
     if (applies && api_function__has_role(function, API_ROLE_NAME_KEY))
         name_key(nesting, call);
     uint32_t roles = function->roles &

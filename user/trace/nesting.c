@@ -9,6 +9,14 @@ const struct gt_entry *nesting__entry(const struct call *call)
     return entry_of((const struct open_call *)call);
 }
 
+void nesting__list_open(const struct audience *audience, call_list *calls)
+{
+    table_each (stream, &audience->open)
+        table_each (slot, &((const struct nesting *)stream->value)->open)
+            if (((const struct call *)slot->value)->id)
+                vec_push(calls, slot->value);
+}
+
 /* Lists the reads from `at` on. Those that had no room are missing from the end. */
 static bool index_reads(const struct gt_header *record, size_t at, unsigned limit,
                         const struct gt_read_result **reads, unsigned *count)

@@ -40,6 +40,11 @@ static inline uint64_t nesting__time(const struct nesting *nesting, uint64_t mon
 /* Made on first use. */
 struct process *nesting__process(struct nesting *nesting, uint32_t pid);
 
+typedef VEC(const struct call *) call_list;
+
+/* Adds the open calls of all the audience's streams, but for the hidden ones, in no order. */
+void nesting__list_open(const struct audience *audience, call_list *calls);
+
 /* The record that an open call began with. */
 const struct gt_entry *nesting__entry(const struct call *call);
 

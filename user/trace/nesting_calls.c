@@ -74,9 +74,7 @@ void nesting__open(struct nesting *nesting, struct open_call *open, uint64_t sta
     call->began_earlier = entry->header.flags & GT_ENTRY_BEFORE_ATTACH;
     call->stack = claim_stack(nesting, entry);
     link_call(nesting, open);
-    vec_each (each, &nesting->audience->observers)
-        if ((*each)->ops->enter && (call->id || (*each)->ops->sees_hidden))
-            (*each)->ops->enter(*each, call);
+    listeners__tell(nesting->audience->entering, call);
 }
 
 void nesting__measure(const struct nesting *nesting, struct open_call *open)
@@ -150,9 +148,7 @@ static void end_call(struct nesting *nesting, struct open_call *open, enum call_
     audience->totals.calls += call->is_shown && call->probe->kind == PROBE_FUNCTION;
     audience->totals.markers += call->is_shown && call->probe->kind != PROBE_FUNCTION;
     audience->totals.filtered_calls += !call->is_shown && !call->probe->is_support;
-    vec_each (each, &audience->observers)
-        if ((*each)->ops->leave && (call->id || (*each)->ops->sees_hidden))
-            (*each)->ops->leave(*each, call);
+    listeners__tell(audience->leaving, call);
     unlink_call(nesting, open);
 }
 

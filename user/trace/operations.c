@@ -56,7 +56,7 @@ static bool owns_operation(const struct open_work *open)
 static void describe_solve(struct open_work *open)
 {
     struct work *work = &open->work;
-    struct api_reader reader = call__slot_reader(open->call);
+    struct api_reader reader = call__reader(open->call);
     work->has_flops = api_function__flops(open->call->probe->function, &reader, &work->flops);
     work->is_timed = !work->has_queue || call__slot_holds(open->call, API_SLOT_BLOCKING, false);
     if (work->operation && !open->solver)

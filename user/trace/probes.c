@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <limits.h>
 
+#include "trace/slots.h"
+
 #define MAX_LIBRARIES 256
 #define MAX_DESCRIPTION_BYTES ((size_t)64 << 20)
 #define MAX_PROBES 65536
@@ -77,8 +79,8 @@ static bool fit_function(struct probe *probe, const struct api_function *describ
 /* A marker's name then needs one probe, however many places it is used in. */
 static uint32_t origin_of(struct probes *probes, const struct probe *probe)
 {
-    uint64_t symbol = hash_bytes(probe->symbol, strlen(probe->symbol));
-    uint64_t file = hash_bytes(probe->file, strlen(probe->file));
+    uint64_t symbol = hash_text(probe->symbol);
+    uint64_t file = hash_text(probe->file);
     uintptr_t origin = (uintptr_t)table__get(&probes->origins, symbol, file);
     if (!origin && api_function__is_marker(probe->function)) {
         origin = probes->origins.count + 1;
@@ -119,6 +121,7 @@ int probes__add(struct probes *probes, const struct gt_header *record, struct er
     probe.owner = probes;
     probe.library = (uint32_t)library_id;
     probe.origin = origin_of(probes, &probe);
+    probe__route_slots(&probe);
     if (api_function__has_role(probe.function, API_ROLE_RANGE)) {
         probe.kind = PROBE_RANGE;
         probe.marker_kind = api_function__marker_kind(probe.function, NULL);

@@ -1,72 +1,46 @@
 #include "trace/slots.h"
 
-/* Nearly every slot reads a number that lies in one captured word, and a launch has a dozen. This
- * finds those without decoding the argument. */
-static inline bool read_in_place(const struct call *call, const struct api_reference *reference,
-                                 uint64_t *bits)
+static struct slot_route route_for(const struct probe *probe, const struct api_formula *formula)
 {
-    const struct probe *probe = call->probe;
-    if (reference->param == API_RETURN_VALUE || reference->offset % 8 + reference->type->size > 8)
-        return false;
-    const struct api_param *param = &probe->function->params[reference->param];
-    unsigned first = probe->layout.param_words[reference->param];
-    size_t word = (size_t)first + reference->offset / 8;
-    if (param->direction != API_BY_VALUE || first == API_NO_WORD ||
-        word >= call->data.readable_words)
-        return false;
-    *bits = call->data.words[word] >> reference->offset % 8 * 8;
-    return true;
-}
-
-static bool read_reference(const void *call, const struct api_reference *reference, uint64_t *bits)
-{
-    return read_in_place(call, reference, bits) || call__reader(call).read(call, reference, bits);
-}
-
-struct api_reader call__slot_reader(const struct call *call)
-{
-    return (struct api_reader){read_reference, call};
-}
-
-bool call__slot(const struct call *call, enum api_slot slot, uint64_t *number)
-{
-    const struct api_formula *formula = call->probe->function->slots[slot];
+    uint64_t constant;
     if (!formula)
-        return false;
+        return (struct slot_route){.kind = SLOT_ABSENT};
+    if (api_formula__constant(formula, &constant) && constant <= UINT8_MAX)
+        return (struct slot_route){.kind = SLOT_CONSTANT, .index = (uint8_t)constant};
     const struct api_reference *reference = api_formula__reference(formula);
-    uint64_t bits;
-    if (reference && api_type__is_integral(reference->type) &&
-        read_in_place(call, reference, &bits)) {
-        int64_t value = api_type__extend(reference->type, bits);
-        if (value < 0 && reference->type->is_signed)
-            return false;
-        *number = (uint64_t)value;
-        return true;
-    }
-    struct api_reader reader = call__slot_reader(call);
-    return api_formula__number(formula, &reader, number);
+    unsigned word = reference && api_type__is_integral(reference->type) && reference->type->size
+                        ? probe__word_of(probe, reference)
+                        : API_NO_WORD;
+    if (word == API_NO_WORD)
+        return (struct slot_route){.kind = SLOT_EVALUATED};
+    unsigned spare_bits = 64 - 8 * reference->type->size;
+    return (struct slot_route){reference->type->is_signed ? SLOT_SIGNED : SLOT_UNSIGNED,
+                               (uint8_t)word, (uint8_t)(spare_bits - reference->offset % 8 * 8),
+                               (uint8_t)spare_bits};
 }
 
-uint64_t call__slot_or(const struct call *call, enum api_slot slot, uint64_t otherwise)
+void probe__route_slots(struct probe *probe)
 {
-    uint64_t number;
-    return call__slot(call, slot, &number) ? number : otherwise;
+    for (size_t slot = 0; slot < API_SLOTS; slot++)
+        probe->slot_routes[slot] = route_for(probe, probe->function->slots[slot]);
 }
 
-bool call__slot_holds(const struct call *call, enum api_slot slot, bool if_absent)
+bool call__evaluate_slot(const struct call *call, enum api_slot slot, uint64_t *number)
 {
-    if (!call__has_slot(call, slot))
-        return if_absent;
-    struct api_reader reader = call__slot_reader(call);
+    struct api_reader reader = call__reader(call);
+    return api_formula__number(call->probe->function->slots[slot], &reader, number);
+}
+
+bool call__evaluate_condition(const struct call *call, enum api_slot slot)
+{
+    struct api_reader reader = call__reader(call);
     return api_formula__holds(call->probe->function->slots[slot], &reader, false);
 }
 
 bool call__queue(const struct call *call, uint64_t *queue)
 {
-    if (call__slot(call, API_SLOT_QUEUE, queue) && *queue)
-        return true;
-    struct api_reader reader = call__slot_reader(call);
-    return api_function__queue(call->probe->function, &reader, queue);
+    return call__slot(call, API_SLOT_QUEUE, queue) &&
+           (*queue || call__slot(call, API_SLOT_NULL_QUEUE, queue));
 }
 
 const struct api_reference *call__slot_reference(const struct call *call, enum api_slot slot)

@@ -18,17 +18,51 @@ static inline bool call__has_role(const struct call *call, enum api_role role)
 
 static inline bool call__has_slot(const struct call *call, enum api_slot slot)
 {
-    return call->probe->function->slots[slot];
+    return call->probe->slot_routes[slot].kind != SLOT_ABSENT;
 }
 
-/* Like call__reader, but quicker for what formulas mostly read. */
-struct api_reader call__slot_reader(const struct call *call);
-/* False if it is absent or unknown. */
-bool call__slot(const struct call *call, enum api_slot slot, uint64_t *number);
-uint64_t call__slot_or(const struct call *call, enum api_slot slot, uint64_t otherwise);
+/* For a new probe that has its function and its layout. */
+void probe__route_slots(struct probe *probe);
+/* The long ways of call__slot and call__slot_holds. */
+bool call__evaluate_slot(const struct call *call, enum api_slot slot, uint64_t *number);
+bool call__evaluate_condition(const struct call *call, enum api_slot slot);
+
+/* False if it is absent, unknown or negative. */
+static inline bool call__slot(const struct call *call, enum api_slot slot, uint64_t *number)
+{
+    const struct slot_route *route = &call->probe->slot_routes[slot];
+    if (route->kind == SLOT_ABSENT)
+        return false;
+    if (route->kind == SLOT_CONSTANT) {
+        *number = route->index;
+        return true;
+    }
+    if (route->kind == SLOT_EVALUATED || route->index >= call->data.readable_words)
+        return call__evaluate_slot(call, slot, number);
+    uint64_t at_top = call->data.words[route->index] << route->bits_above;
+    if (route->kind == SLOT_SIGNED && (int64_t)at_top < 0)
+        return false;
+    *number = at_top >> route->spare_bits;
+    return true;
+}
+
+static inline uint64_t call__slot_or(const struct call *call, enum api_slot slot,
+                                     uint64_t otherwise)
+{
+    uint64_t number;
+    return call__slot(call, slot, &number) ? number : otherwise;
+}
+
 /* `if_absent` where the function has no such slot; false where its value is unknown. */
-bool call__slot_holds(const struct call *call, enum api_slot slot, bool if_absent);
-/* See api_function__queue. */
+static inline bool call__slot_holds(const struct call *call, enum api_slot slot, bool if_absent)
+{
+    const struct slot_route *route = &call->probe->slot_routes[slot];
+    return route->kind == SLOT_ABSENT     ? if_absent
+           : route->kind == SLOT_CONSTANT ? route->index != 0
+                                          : call__evaluate_condition(call, slot);
+}
+
+/* Its queue, with 0 replaced by what that stands for. False if it has none or it is unknown. */
 bool call__queue(const struct call *call, uint64_t *queue);
 void call__slot_handles(const struct call *call, enum api_slot slot, struct handle_list *handles);
 /* The argument, or the part of one, that is all of the slot's formula; else NULL. */

@@ -76,6 +76,16 @@ static bool parse_frame(struct code_frame *frame, const char *field, size_t size
     return true;
 }
 
+static const char *stub_in(const struct symbol *symbol)
+{
+    if (strstr(symbol->name, STUB_MARK))
+        return symbol->name;
+    for (size_t i = 0; i < symbol->frame_count; i++)
+        if (strstr(symbol->frames[i].function, STUB_MARK))
+            return symbol->frames[i].function;
+    return NULL;
+}
+
 void process__add_symbol(struct process *process, const struct gt_header *record)
 {
     if (process->symbols.count >= MAX_SYMBOLS || record->size > MAX_RECORD_BYTES)
@@ -89,9 +99,11 @@ void process__add_symbol(struct process *process, const struct gt_header *record
                             parse_frame(&frames[count], field, size);)
         frames[count++].module = record__text(record, TAG_FILE);
     stored->symbol = xmalloc(sizeof(struct symbol) + count * sizeof(*frames));
-    *stored->symbol =
-        (struct symbol){record__text(record, TAG_SYMBOL), record__text(record, TAG_FILE), count};
+    *stored->symbol = (struct symbol){.name = record__text(record, TAG_SYMBOL),
+                                      .module = record__text(record, TAG_FILE),
+                                      .frame_count = count};
     memcpy(stored->symbol->frames, frames, count * sizeof(*frames));
+    stored->symbol->stub = stub_in(stored->symbol);
     stored->replaced =
         table__put(&process->symbols, record__number(record, TAG_ADDRESS, 0), 0, stored);
 }

@@ -5,6 +5,9 @@
 #include "record/records.h"
 #include "trace/call.h"
 
+/* In the name of the host function that launches a CUDA or HIP kernel. */
+#define STUB_MARK "__device_stub__"
+
 struct code_frame {
     const char *function; /* demangled, without parameters; "" if unknown */
     const char *file;     /* "" if unknown */
@@ -15,6 +18,7 @@ struct code_frame {
 struct symbol {
     const char *name;   /* of the function or variable that holds the address, mangled; or "" */
     const char *module; /* the file that holds it, or "" */
+    const char *stub; /* its name, or an inlined function's, if that is a kernel's stub; or NULL */
     size_t frame_count;
     struct code_frame frames[]; /* for a return address: its call, innermost first */
 };

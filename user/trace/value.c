@@ -6,6 +6,8 @@
 /* A value that is passed to a function and back is copied in pieces of another size than it was
  * written in, which stalls the processor. */
 #define HOT inline __attribute__((always_inline))
+/* Inline, the rare case would make the common one save registers and set up a frame. */
+#define APART __attribute__((noinline))
 
 static const struct api_type address_type = {.name = "address", .kind = API_ADDRESS, .size = 8};
 
@@ -171,13 +173,9 @@ static void limit_count(struct value *run, int count_param)
     }
 }
 
-struct value call__argument(const struct call *call, int index)
+static APART struct value any_argument(const struct call *call, int index)
 {
     const struct api_param *param = &call->probe->function->params[index];
-    if (!param->condition && param->direction == API_BY_VALUE && !param->is_array &&
-        call->probe->entry_read_of[index] == NO_READ)
-        return from_words((struct value){.call = call, .type = param->type, .param = index},
-                          param->type);
     if (param->condition &&
         !api_formula__holds(param->condition, &(struct api_reader){read_captured, call}, false))
         return from_words((struct value){.type = &address_type, .call = call, .param = index},
@@ -188,6 +186,23 @@ struct value call__argument(const struct call *call, int index)
         limit_count(&value, param->filled_param);
     }
     return value;
+}
+
+/* Most are a whole number in one word. */
+struct value call__argument(const struct call *call, int index)
+{
+    const struct api_param *param = &call->probe->function->params[index];
+    if (param->condition || param->direction != API_BY_VALUE || param->is_array ||
+        call->probe->entry_read_of[index] != NO_READ || !api_type__is_integral(param->type) ||
+        param->type->kind == API_STRING)
+        return any_argument(call, index);
+    unsigned word = call->probe->layout.param_words[index];
+    bool is_known = word < call->data.readable_words;
+    return (struct value){.form = is_known ? VALUE_SCALAR : VALUE_UNKNOWN,
+                          .type = param->type,
+                          .bytes = is_known ? (const char *)&call->data.words[word] : NULL,
+                          .call = call,
+                          .param = index};
 }
 
 struct value call__result(const struct call *call)
@@ -208,8 +223,32 @@ struct value call__reference(const struct call *call, const struct api_reference
                    reference);
 }
 
-static bool read_reference(const void *call, const struct api_reference *reference, uint64_t *bits)
+unsigned probe__word_of(const struct probe *probe, const struct api_reference *reference)
 {
+    if (reference->param == API_RETURN_VALUE || reference->offset % 8 + reference->type->size > 8)
+        return API_NO_WORD;
+    const struct api_param *param = &probe->function->params[reference->param];
+    /* On arm64 the word of a big struct is its address. */
+    bool is_behind_pointer =
+        param->direction != API_BY_VALUE ||
+        (param->type->kind == API_STRUCT && probe->entry_read_of[reference->param] != NO_READ);
+    size_t word = (size_t)probe->layout.param_words[reference->param] + reference->offset / 8;
+    return !is_behind_pointer && word < GT_MAX_WORDS ? (unsigned)word : API_NO_WORD;
+}
+
+static bool read_reference(const void *context, const struct api_reference *reference,
+                           uint64_t *bits)
+{
+    const struct call *call = context;
+    if (reference->param == API_RETURN_VALUE) {
+        *bits = call->data.result;
+        return call->end == CALL_RETURNED && api_type__is_integral(reference->type);
+    }
+    unsigned word = probe__word_of(call->probe, reference);
+    if (word < call->data.readable_words) {
+        *bits = call->data.words[word] >> reference->offset % 8 * 8;
+        return true;
+    }
     struct value value = call__reference(call, reference);
     return store_bits(&value, bits);
 }
@@ -264,18 +303,6 @@ struct value value__field(const struct value *structure, size_t index)
     return as_type(member, field->type);
 }
 
-int64_t value__integer(const struct value *scalar)
-{
-    uint64_t bits = 0;
-    if (scalar->type->size == sizeof(bits))
-        memcpy(&bits, scalar->bytes, sizeof(bits));
-    else if (scalar->type->size == sizeof(uint32_t))
-        memcpy(&bits, scalar->bytes, sizeof(uint32_t));
-    else if (scalar->type->size < sizeof(bits))
-        memcpy(&bits, scalar->bytes, scalar->type->size);
-    return api_type__extend(scalar->type, bits);
-}
-
 double value__float(const struct value *scalar)
 {
     union {
@@ -287,7 +314,7 @@ double value__float(const struct value *scalar)
 }
 
 /* With the fewest digits that read back as the same number. */
-static bool spell_float(const struct value *scalar, struct buffer *out)
+static APART bool spell_float(const struct value *scalar, struct buffer *out)
 {
     double number = value__float(scalar);
     bool is_single = scalar->type->size == sizeof(float);
@@ -301,7 +328,7 @@ static bool spell_float(const struct value *scalar, struct buffer *out)
     return isfinite(number);
 }
 
-static void spell_flags(const struct api_type *type, uint64_t bits, struct buffer *out)
+static APART void spell_flags(const struct api_type *type, uint64_t bits, struct buffer *out)
 {
     size_t start = out->size;
     for (size_t i = 0; i < type->constant_count && bits; i++) {
@@ -331,15 +358,13 @@ bool value__spell(const struct value *scalar, struct buffer *out)
         buffer__text(out, name);
     else if (type->kind == API_FLAGS)
         spell_flags(type, (uint64_t)number, out);
-    else if (type->kind == API_ADDRESS || type->kind == API_HANDLE)
+    else if (value__is_pointer(scalar))
         buffer__hex(out, (uint64_t)number);
     else if (type->kind == API_CHAR)
         buffer__char(out, (char)number);
     else if (type->kind == API_BOOL)
         buffer__text(out, number ? "true" : "false");
-    else if (type->is_signed)
-        buffer__signed(out, number);
     else
-        buffer__unsigned(out, (uint64_t)number);
+        value__spell_integer(scalar, out);
     return !name && (type->kind == API_INT || type->kind == API_ENUM || type->kind == API_BOOL);
 }

@@ -33,13 +33,47 @@ struct value call__status(const struct call *call);
 bool call__has_failed(const struct call *call);
 /* For evaluating a description's formulas on the call. */
 struct api_reader call__reader(const struct call *call);
+/* The captured word that holds all of it, or API_NO_WORD. Then it needs no decoding. */
+unsigned probe__word_of(const struct probe *probe, const struct api_reference *reference);
 /* The part of an argument that a formula names. */
 struct value call__reference(const struct call *call, const struct api_reference *reference);
 
 struct value value__element(const struct value *array, size_t index);
 struct value value__field(const struct value *structure, size_t index);
+
+static inline bool value__is_pointer(const struct value *scalar)
+{
+    return scalar->type->kind == API_ADDRESS || scalar->type->kind == API_HANDLE;
+}
+
 /* Of a scalar that is not a float. */
-int64_t value__integer(const struct value *scalar);
+static inline int64_t value__integer(const struct value *scalar)
+{
+    const unsigned char *bytes = (const void *)scalar->bytes;
+    uint64_t bits = 0;
+    uint32_t half;
+    if (scalar->type->size == sizeof(bits)) {
+        memcpy(&bits, bytes, sizeof(bits));
+    } else if (scalar->type->size == sizeof(half)) {
+        memcpy(&half, bytes, sizeof(half));
+        bits = half;
+    } else if (scalar->type->size < sizeof(bits)) {
+        for (size_t i = scalar->type->size; i--;)
+            bits = bits << 8 | bytes[i];
+    }
+    return api_type__extend(scalar->type, bits);
+}
+
+/* In decimal, whatever names its type has. */
+static inline void value__spell_integer(const struct value *scalar, struct buffer *out)
+{
+    int64_t number = value__integer(scalar);
+    if (number < 0 && scalar->type->is_signed)
+        buffer__signed(out, number);
+    else
+        buffer__unsigned(out, (uint64_t)number);
+}
+
 double value__float(const struct value *scalar);
 /* Appends a scalar as a word: 12, 0x7f00, true, CL_SUCCESS, A|B|0x40. Returns whether it is a
  * number or a boolean in JSON too. A character is not escaped. */
