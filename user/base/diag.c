@@ -26,7 +26,7 @@ static void print_line(const char *label, const char *format, va_list arguments)
     if (vasprintf(&message, format, arguments) >= 0) {
         struct buffer line = {0};
         buffer__printf(&line, "gputrace: %s", label);
-        escape__terminal(&line, message, strlen(message));
+        escape__name(&line, message);
         buffer__char(&line, '\n');
         fwrite(line.bytes, 1, line.size, stderr);
         buffer__free(&line);

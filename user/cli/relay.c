@@ -51,11 +51,7 @@ static void *pass_on(void *context)
             continue;
         }
         pthread_mutex_unlock(&relay->lock);
-        for (size_t at = 0; at < batch->size;) {
-            const struct gt_header *record = (const void *)(batch->records + at);
-            at += record->size;
-            relay->sink.take(relay->sink.context, record);
-        }
+        record_sink__give(relay->sink, batch->records, batch->size);
         relay->rest(relay->sink.context);
         pthread_mutex_lock(&relay->lock);
         relay->oldest = batch->next;

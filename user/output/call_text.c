@@ -98,6 +98,12 @@ static void add_name(struct buffer *out, size_t index, const char *name)
     buffer__char(out, '=');
 }
 
+void call_text__add_quoted(struct buffer *out, const struct value *text)
+{
+    escape__quoted(out, text->bytes, text->count < MAX_TEXT_BYTES ? text->count : MAX_TEXT_BYTES);
+    buffer__text(out, text->is_cut || text->count > MAX_TEXT_BYTES ? "..." : "");
+}
+
 static void add_value(const struct speller *speller, const struct value *value)
 {
     struct buffer *out = speller->out;
@@ -112,9 +118,7 @@ static void add_value(const struct speller *speller, const struct value *value)
         add_scalar(speller, value);
         break;
     case VALUE_TEXT:
-        escape__quoted(out, value->bytes,
-                       value->count < MAX_TEXT_BYTES ? value->count : MAX_TEXT_BYTES);
-        buffer__text(out, value->is_cut || value->count > MAX_TEXT_BYTES ? "..." : "");
+        call_text__add_quoted(out, value);
         break;
     case VALUE_ARRAY:
         buffer__char(out, '[');

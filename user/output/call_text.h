@@ -15,3 +15,5 @@ void handle_names__free(struct handle_names *names);
 void call_text__add(struct buffer *out, const struct call *call, struct handle_names *names);
 /* How a failed call failed, in a word or two. */
 void call_text__add_failure(struct buffer *out, const struct call *call);
+/* A VALUE_TEXT in quotes, with "..." if not all of it is shown. */
+void call_text__add_quoted(struct buffer *out, const struct value *text);

@@ -3,8 +3,6 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#include "trace/trace.h"
-
 static const struct ratio {
     const char *title, *part, *whole;
 } ratios[] = {

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/escape.h"
+#include "base/units.h"
 
 /* A longer cell, such as a template's name, pushes its own row out and leaves the others alone. */
 #define WIDEST_COLUMN 56
@@ -20,6 +21,12 @@ void grid__column(struct grid *grid, const char *title, bool is_left_aligned)
 {
     vec_push(&grid->columns, (struct grid_column){0, is_left_aligned});
     grid__cell(grid, title);
+}
+
+void grid__columns(struct grid *grid, const char *const *titles)
+{
+    for (; *titles; titles++)
+        grid__column(grid, *titles, !grid->columns.count || !**titles);
 }
 
 void grid__cell(struct grid *grid, const char *text)
@@ -43,6 +50,24 @@ void grid__cellf(struct grid *grid, const char *format, ...)
     grid__cell(grid, length < 0 ? "" : text);
     if (length >= 0)
         free(text);
+}
+
+void grid__remarks(struct grid *grid, struct buffer *remarks)
+{
+    grid__cell(grid, remarks->size ? buffer__string(remarks) + 2 : "");
+    buffer__free(remarks);
+}
+
+void grid__end_row(struct grid *grid)
+{
+    while (grid->cells.count % grid->columns.count)
+        grid__cell(grid, "");
+}
+
+void grid__add_rest(struct grid *grid, const char *indent, size_t count)
+{
+    grid__cellf(grid, "%sand %s more", indent, units__grouped(count).text);
+    grid__end_row(grid);
 }
 
 static void print_row(const struct grid *grid, char *const *cells, struct buffer *out)

@@ -1,9 +1,8 @@
 #include "output/marker_text.h"
 
 #include "base/escape.h"
+#include "output/call_text.h"
 #include "trace/marker_probes.h"
-
-#define MAX_TEXT_BYTES 160
 
 static void add_name(struct buffer *out, const struct call *call)
 {
@@ -26,11 +25,8 @@ void marker_text__add(struct buffer *out, const struct call *call)
         buffer__text(out, value.form == VALUE_SCALAR || value.form == VALUE_TEXT ? " " : "");
         if (value.form == VALUE_SCALAR)
             value__spell(&value, out);
-        if (value.form != VALUE_TEXT)
-            continue;
-        escape__quoted(out, value.bytes,
-                       value.count < MAX_TEXT_BYTES ? value.count : MAX_TEXT_BYTES);
-        buffer__text(out, value.is_cut || value.count > MAX_TEXT_BYTES ? "..." : "");
+        if (value.form == VALUE_TEXT)
+            call_text__add_quoted(out, &value);
     }
     if (probe->kind == PROBE_ASYNC_RANGE)
         buffer__text(out, probe->marker_kind == API_MARKER_PHASE ? " (phase)" : " (async)");

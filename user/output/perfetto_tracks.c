@@ -7,14 +7,15 @@
 #define PID_STRIDE 10000000U
 #define MAX_PID_STRIDES (INT32_MAX / PID_STRIDE - 1)
 
-uint64_t lanes__take(struct lanes *lanes, struct perfetto_stream *stream, uint64_t time_ns)
+/* A track with nothing on it from `time_ns` on. */
+static uint64_t take_lane(struct lanes *lanes, struct perfetto_stream *stream, uint64_t time_ns)
 {
     if (lanes->idle.count && lanes->idle.items[lanes->idle.count - 1].idle_since_ns <= time_ns)
         return lanes->idle.items[--lanes->idle.count].track;
     return perfetto__track(stream, time_ns, lanes->parent, lanes->name, PERFETTO_SLICES);
 }
 
-void lanes__return(struct lanes *lanes, uint64_t track, uint64_t time_ns)
+static void return_lane(struct lanes *lanes, uint64_t track, uint64_t time_ns)
 {
     vec_push(&lanes->idle, (struct lane){track, time_ns});
 }
@@ -143,7 +144,7 @@ void perfetto_tracks__enter(struct perfetto_tracks *tracks, const struct call *c
         place->track = thread->track;
         thread->idle_since_ns = UINT64_MAX;
     } else {
-        place->track = lanes__take(lanes_of(place, call), tracks->stream, call->start_ns);
+        place->track = take_lane(lanes_of(place, call), tracks->stream, call->start_ns);
     }
     place->is_displaced = place->track != thread->track;
     table__put(&tracks->placements, call->id, 0, place);
@@ -164,7 +165,7 @@ void perfetto_tracks__leave(struct perfetto_tracks *tracks, const struct call *c
         outer->has_open_inner = false;
         outer->inner_end_ns = end_ns;
     } else if (!place->outer_id && place->is_displaced) {
-        lanes__return(lanes_of(place, call), place->track, end_ns);
+        return_lane(lanes_of(place, call), place->track, end_ns);
     } else if (!place->outer_id) {
         place->thread->idle_since_ns = end_ns;
     }

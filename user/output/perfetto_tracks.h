@@ -16,10 +16,6 @@ struct lanes {
     VEC(struct lane) idle;
 };
 
-/* A track with nothing on it from `time_ns` on. */
-uint64_t lanes__take(struct lanes *lanes, struct perfetto_stream *stream, uint64_t time_ns);
-void lanes__return(struct lanes *lanes, uint64_t track, uint64_t time_ns);
-
 struct counter_track {
     uint64_t track; /* 0 until it has a value */
     uint64_t value, time_ns;

@@ -35,19 +35,6 @@ void section__sort(struct section *section)
     vec_sort(&section->rows, heaviest_first);
 }
 
-void section__add_titles(struct grid *grid, const char *const *titles)
-{
-    for (size_t i = 0; titles[i]; i++)
-        grid__column(grid, titles[i], !i || !*titles[i]);
-}
-
-void section__add_rest(struct grid *grid, const char *indent, size_t count)
-{
-    grid__cellf(grid, "%sand %s more", indent, units__grouped(count).text);
-    for (size_t i = 1; i < grid->columns.count; i++)
-        grid__cell(grid, "");
-}
-
 void section__print_grid(struct section *section, struct grid *grid,
                          const struct trace_totals *totals)
 {
@@ -66,14 +53,14 @@ void section__print(struct section *section, const struct section_layout *layout
                     const struct trace_totals *totals)
 {
     struct grid grid = {0};
-    section__add_titles(&grid, layout->titles);
+    grid__columns(&grid, layout->titles);
     section__sort(section);
     for (size_t i = 0; i < section->rows.count && i < MAX_PRINTED_ROWS; i++) {
         grid__cell(&grid, section->rows.items[i]->name);
         layout->add_cells(&grid, section->rows.items[i]);
     }
     if (section->rows.count > MAX_PRINTED_ROWS)
-        section__add_rest(&grid, "", section->rows.count - MAX_PRINTED_ROWS);
+        grid__add_rest(&grid, "", section->rows.count - MAX_PRINTED_ROWS);
     section__print_grid(section, &grid, totals);
 }
 

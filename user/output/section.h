@@ -21,7 +21,7 @@ struct section {
 };
 
 struct section_layout {
-    const char *const *titles; /* up to a NULL; the first and an empty one are aligned left */
+    const char *const *titles;                                           /* see grid__columns */
     void (*add_cells)(struct grid *grid, const struct section_row *row); /* all but the name */
 };
 
@@ -38,9 +38,6 @@ static inline void *section__find(const struct section *section, uint64_t a, uin
 void *section__new_row(struct section *section, uint64_t a, uint64_t b, const char *name,
                        size_t size);
 void section__sort(struct section *section);
-void section__add_titles(struct grid *grid, const char *const *titles);
-/* A row that only says how many were left out. */
-void section__add_rest(struct grid *grid, const char *indent, size_t count);
 /* Prints the grid, and says if calls were lost. */
 void section__print_grid(struct section *section, struct grid *grid,
                          const struct trace_totals *totals);

@@ -159,8 +159,7 @@ static void add_row(const struct calls_section *section, struct grid *grid, cons
         buffer__printf(&remarks, ", %s failed", units__grouped(row->failures).text);
     if (timed < row->count && !row->is_mark)
         buffer__printf(&remarks, ", %s untimed", units__grouped(row->count - timed).text);
-    grid__cell(grid, remarks.size ? buffer__string(&remarks) + 2 : "");
-    buffer__free(&remarks);
+    grid__remarks(grid, &remarks);
 }
 
 static int longest_first(const void *left, const void *right)
@@ -173,14 +172,12 @@ static int longest_first(const void *left, const void *right)
 
 static void finish(struct observer *observer, const struct trace_totals *totals)
 {
-    static const char *const titles[] = {"COUNT", "TOTAL", "SELF", "MEAN",
-                                         "P50",   "P99",   "MAX",  "<1us..1s"};
+    static const char *const titles[] = {"CALLS", "COUNT", "TOTAL", "SELF",     "MEAN",
+                                         "P50",   "P99",   "MAX",   "<1us..1s", NULL};
     struct calls_section *section = (void *)observer;
     (void)totals;
     struct grid grid = {0};
-    grid__column(&grid, "CALLS", true);
-    for (size_t i = 0; i < ARRAY_SIZE(titles); i++)
-        grid__column(&grid, titles[i], false);
+    grid__columns(&grid, titles);
     if (section->has_off_cpu) {
         grid__column(&grid, "BLOCKED", false);
         grid__column(&grid, "CPU-WAIT", false);

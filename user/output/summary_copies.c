@@ -79,8 +79,7 @@ static void add_cells(struct grid *grid, const struct section_row *base)
                        units__grouped(row->timed).text);
     if (row->unsized)
         buffer__printf(&remarks, ", %s of unknown size", units__grouped(row->unsized).text);
-    grid__cell(grid, remarks.size ? buffer__string(&remarks) + 2 : "");
-    buffer__free(&remarks);
+    grid__remarks(grid, &remarks);
 }
 
 static void finish(struct observer *observer, const struct trace_totals *totals)

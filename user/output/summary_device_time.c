@@ -100,12 +100,6 @@ static int by_time(const void *left, const void *right)
                                       : strcmp(a->name, b->name);
 }
 
-static void add_columns(struct grid *grid, const char *const *titles)
-{
-    for (const char *const *title = titles; *title; title++)
-        grid__column(grid, *title, title == titles);
-}
-
 static void add_mean(struct grid *grid, uint64_t total_ns, uint64_t count)
 {
     grid__cell(grid, count ? units__time(total_ns / count).text : "-");
@@ -137,8 +131,8 @@ static void print(struct device_time_section *section, struct grid *grid)
 static void print_work(struct device_time_section *section)
 {
     struct grid grid = {0};
-    add_columns(&grid, (const char *[]){"DEVICE TIME", "COUNT", "TOTAL", "MEAN", "MAX",
-                                        "MEAN DELAY", "GB/S", "WAITED", NULL});
+    grid__columns(&grid, (const char *[]){"DEVICE TIME", "COUNT", "TOTAL", "MEAN", "MAX",
+                                          "MEAN DELAY", "GB/S", "WAITED", NULL});
     vec_sort(&section->work.all, by_time);
     vec_each (each, &section->work.all) {
         add_times(&grid, *each);
@@ -159,7 +153,7 @@ static void print_causes(struct device_time_section *section, struct rows *rows,
                          const char *const *titles)
 {
     struct grid grid = {0};
-    add_columns(&grid, titles);
+    grid__columns(&grid, titles);
     vec_sort(&rows->all, by_time);
     vec_each (each, &rows->all) {
         add_times(&grid, *each);

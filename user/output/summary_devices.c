@@ -16,8 +16,8 @@ struct row {
     long rank;
     bool has_work;
     uint64_t first_ns, last_ns;
-    uint64_t busy_ns,
-        settled_ns; /* busy time before `settled_ns` is added up; the rest is in spans */
+    /* Busy time before `settled_ns` is added up; the rest is in spans. */
+    uint64_t busy_ns, settled_ns;
     VEC(struct span) spans;
 };
 
@@ -140,12 +140,12 @@ static void add_use(struct grid *grid, struct row *row, const struct call_filter
 
 static void finish(struct observer *observer, const struct trace_totals *totals)
 {
-    static const char *const titles[] = {"DEVICES", "PID", "MEMORY", "FREE", "BUSY", "IDLE", "USE"};
+    static const char *const titles[] = {"DEVICES", "PID",  "MEMORY", "FREE",
+                                         "BUSY",    "IDLE", "USE",    NULL};
     struct devices_section *section = (void *)observer;
     (void)totals;
     struct grid grid = {0};
-    for (size_t i = 0; i < ARRAY_SIZE(titles); i++)
-        grid__column(&grid, titles[i], !i);
+    grid__columns(&grid, titles);
     vec_each (row, &section->rows) {
         add_identity(&grid, *row);
         add_use(&grid, *row, section->settings.filter);

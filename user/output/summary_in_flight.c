@@ -86,11 +86,8 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
         grid__cell(&grid, row->site);
         grid__cell(&grid, row->wait);
     }
-    if (section->left_out) {
-        grid__cellf(&grid, "and %s more", units__grouped(section->left_out).text);
-        for (size_t i = 1; i < grid.columns.count; i++)
-            grid__cell(&grid, "");
-    }
+    if (section->left_out)
+        grid__add_rest(&grid, "", section->left_out);
     grid__print(&grid, &section->settings.writer->buffer, section->settings.uses_colour);
 }
 

@@ -98,8 +98,7 @@ static void add_cells(struct grid *grid, const struct section_row *base)
         buffer__printf(&remarks, ", %s recorded", units__grouped(row->recorded).text);
     if (row->failures)
         buffer__printf(&remarks, ", %s failed", units__grouped(row->failures).text);
-    grid__cell(grid, remarks.size ? buffer__string(&remarks) + 2 : "");
-    buffer__free(&remarks);
+    grid__remarks(grid, &remarks);
 }
 
 static void finish(struct observer *observer, const struct trace_totals *totals)

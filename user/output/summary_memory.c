@@ -163,7 +163,7 @@ static void add_kind(const struct memory_section *memory, struct grid *grid, enu
         add_usage(grid, &row->usage, row->is_growing);
     }
     if (sites > MAX_PRINTED_SITES)
-        section__add_rest(grid, "  ", sites - MAX_PRINTED_SITES);
+        grid__add_rest(grid, "  ", sites - MAX_PRINTED_SITES);
 }
 
 static void finish(struct observer *observer, const struct trace_totals *totals)
@@ -186,7 +186,7 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
     }
     section__sort(&memory->section);
     struct grid grid = {0};
-    section__add_titles(&grid, titles);
+    grid__columns(&grid, titles);
     for (enum memory_kind kind = MEMORY_KINDS; kind--;)
         if (memory->kinds[kind].allocations || memory->kinds[kind].frees)
             add_kind(memory, &grid, kind);

@@ -164,8 +164,7 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
             add_row(&grid, section->ranks.items[i], mean_ns, has_comm);
         } else if (i == SLOWEST_ROWS) {
             grid__cellf(&grid, "%zu more", count - SLOWEST_ROWS - FASTEST_ROWS);
-            for (size_t column = 1; column < grid.columns.count; column++)
-                grid__cell(&grid, "");
+            grid__end_row(&grid);
         }
     }
     grid__print(&grid, &section->settings.writer->buffer, section->settings.uses_colour);

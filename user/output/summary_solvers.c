@@ -163,8 +163,7 @@ static void add_cells(struct grid *grid, const struct section_row *base)
                        units__grouped(row->nested_solves).text, plural(row->nested_solves));
     if (row->failures)
         buffer__printf(&remarks, ", %s failed", units__grouped(row->failures).text);
-    grid__cell(grid, remarks.size ? buffer__string(&remarks) + 2 : "");
-    buffer__free(&remarks);
+    grid__remarks(grid, &remarks);
 }
 
 static void finish(struct observer *observer, const struct trace_totals *totals)

@@ -10,6 +10,15 @@ static size_t padded(size_t size)
     return (size + 7) & ~(size_t)7;
 }
 
+void record_sink__give(struct record_sink sink, const char *records, size_t size)
+{
+    for (size_t at = 0; at < size;) {
+        const struct gt_header *record = (const void *)(records + at);
+        at += record->size;
+        sink.take(sink.context, record);
+    }
+}
+
 void record__begin(struct buffer *record, enum record_kind kind, uint64_t time_ns, uint32_t pid)
 {
     struct gt_header header = {

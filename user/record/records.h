@@ -78,11 +78,34 @@ static inline bool record__tells_time(const struct gt_header *record)
            record->kind == RECORD_CUT;
 }
 
+/* A record of that kind that is any shorter is malformed. */
+static inline size_t record__least_size(unsigned kind)
+{
+    switch (kind) {
+    case GT_RECORD_ENTRY:
+        return sizeof(struct gt_entry);
+    case GT_RECORD_EXIT:
+    case GT_RECORD_LOST_EXIT:
+        return sizeof(struct gt_exit);
+    case GT_RECORD_LOSS:
+        return sizeof(struct gt_loss);
+    case GT_RECORD_TASK:
+        return sizeof(struct gt_task);
+    case GT_RECORD_SAMPLE:
+        return sizeof(struct gt_sample);
+    default:
+        return sizeof(struct gt_header);
+    }
+}
+
 /* Whatever consumes a stream. A record is aligned, and valid only during the call. */
 struct record_sink {
     void (*take)(void *context, const struct gt_header *record);
     void *context;
 };
+
+/* For whole records that lie one after another. */
+void record_sink__give(struct record_sink sink, const char *records, size_t size);
 
 /* Building: begin, then add fields. `record` holds a whole record after every step. */
 void record__begin(struct buffer *record, enum record_kind kind, uint64_t time_ns, uint32_t pid);

@@ -1,19 +1,8 @@
 /* What a trace tells its outputs, and the filters that decide which calls they show. */
 #pragma once
 
-#include "record/counter_layout.h"
 #include "trace/symbols.h"
-
-struct trace_info {
-    const char *version, *host, *kernel;
-    uint64_t realtime_ns; /* when it started */
-    const char *counters[GT_MAX_COUNTERS];
-    unsigned counter_count;
-    struct counter_layout layout; /* outputs use its units and marks, not its slots */
-    const char *sampled;          /* the event, or "" */
-    uint64_t sample_period;
-    unsigned stream_count; /* over 1 if recordings are merged; a host that differs is then "" */
-};
+#include "trace/trace_info.h"
 
 struct trace_note {
     const char *kind, *text;

@@ -7,7 +7,7 @@
 /* Of one process. A program that makes handles without end would otherwise fill every part. */
 #define MAX_SETUP_BYTES ((size_t)4 << 20)
 #define SETUP_ROLES \
-    (1U << API_ROLE_NAME_KERNEL | 1U << API_ROLE_CREATE_QUEUE | 1U << API_ROLE_BIND_QUEUE)
+    (API_ROLE_BIT(NAME_KERNEL) | API_ROLE_BIT(CREATE_QUEUE) | API_ROLE_BIT(BIND_QUEUE))
 
 struct carried_process {
     struct buffer symbols, setup_calls;
@@ -25,11 +25,7 @@ struct carry {
 
 static void give_all(const struct buffer *records, struct record_sink sink)
 {
-    for (size_t at = 0; at < records->size;) {
-        const struct gt_header *record = (const void *)(records->bytes + at);
-        at += record->size;
-        sink.take(sink.context, record);
-    }
+    record_sink__give(sink, records->bytes, records->size);
 }
 
 static struct carried_process *process_for(struct carry *carry, uint32_t pid)
@@ -188,7 +184,7 @@ static int by_entry(const void *left, const void *right)
 static void give_open_calls(struct carry *carry, const struct nesting *nesting,
                             struct record_sink sink)
 {
-    VEC(const struct call *) calls = {0};
+    call_list calls = {0};
     table_each (slot, &nesting->open)
         vec_push(&calls, slot->value);
     vec_sort(&calls, by_entry);

@@ -7,7 +7,6 @@
 
 #define MAX_DEVICES 16384
 #define MAX_ENTRIES (1U << 17)
-#define MAX_NAME_BYTES ((size_t)32 << 20)
 /* How long a wait is kept for the intervals of the work that it covered. */
 #define PATIENCE_NS (2 * NS_PER_S)
 
@@ -104,7 +103,7 @@ static const struct device_scope *nest(struct device_process *state,
     for (const struct device_scope *each = outer; each; each = each->outer)
         if (!strcmp(each->name, name))
             return outer;
-    if (!device_process__has_room(state, owner->arena.total_bytes < MAX_NAME_BYTES &&
+    if (!device_process__has_room(state, owner->arena.total_bytes < MAX_DEVICE_ARENA_BYTES &&
                                              owner->scopes.count < MAX_ENTRIES))
         return outer;
     scope = arena__alloc(&owner->arena, sizeof(*scope) + size);

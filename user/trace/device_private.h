@@ -9,6 +9,7 @@
 
 /* So that a deep recursion does not make each launch slow. */
 #define MAX_DEVICE_LEVELS 64
+#define MAX_DEVICE_ARENA_BYTES ((size_t)32 << 20)
 
 TAILQ_HEAD(tie_list, tie);
 TAILQ_HEAD(wait_list, device_wait);

@@ -86,7 +86,7 @@ static void take_elapsed(struct device_process *state, const struct call *call)
     const struct mark *start =
         table__get(&state->marks, call__slot_or(call, API_SLOT_SOURCE, 0), 0);
     struct mark *stop = table__get(&state->marks, call__slot_or(call, API_SLOT_OBJECT, 0), 0);
-    struct value ms = call__reference(call, call__slot_reference(call, API_SLOT_ELAPSED_MS));
+    struct value ms = call__slot_value(call, API_SLOT_ELAPSED_MS);
     if (!start || !stop || !start->stream || start->stream != stop->stream ||
         start->losses != stop->losses || stop->operations <= start->operations ||
         stop->told_from == start->operations + 1 || ms.form != VALUE_SCALAR)
@@ -181,8 +181,7 @@ static void take_description(struct device_process *state, const struct call *ca
     if (!device)
         return;
     struct device changed = *device;
-    const struct api_reference *reference = call__slot_reference(call, API_SLOT_NAME);
-    struct value name = reference ? call__reference(call, reference) : (struct value){0};
+    struct value name = call__slot_value(call, API_SLOT_NAME);
     if (name.form == VALUE_TEXT)
         snprintf(changed.name, sizeof(changed.name), "%.*s", (int)name.count, name.bytes);
     changed.has_bytes |= call__slot(call, API_SLOT_BYTES, &changed.bytes);

@@ -11,7 +11,6 @@
 /* Nothing says when a graph's last interval has come. */
 #define QUIET_TIE_NS (60 * NS_PER_S)
 #define MAX_PROBLEMS 8
-#define MAX_NAME_BYTES ((size_t)32 << 20)
 #define REPORT_NUMBERS 8
 /* The clock that a helper's devices share, apart from those of single devices and of queues. */
 #define SHARED_CLOCK 2
@@ -133,7 +132,8 @@ static const struct kernel *kernel_called(struct device_process *state, const ch
 {
     struct device_time *owner = state->owner;
     struct kernel *kernel = name_table__get(&owner->kernels, symbol);
-    if (kernel || !device_process__has_room(state, owner->arena.total_bytes < MAX_NAME_BYTES))
+    if (kernel ||
+        !device_process__has_room(state, owner->arena.total_bytes < MAX_DEVICE_ARENA_BYTES))
         return kernel;
     char *name = demangle(symbol, false);
     kernel = arena__alloc(&owner->arena, sizeof(*kernel) + strlen(name) + 1);

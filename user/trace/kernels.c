@@ -125,8 +125,7 @@ void kernels__name(struct kernels *kernels, const struct call *call)
 {
     uint64_t address = call__slot_or(call, API_SLOT_KERNEL, 0);
     uint64_t source = call__slot_or(call, API_SLOT_SOURCE, 0);
-    const struct api_reference *name = call__slot_reference(call, API_SLOT_NAME);
-    struct value text = name ? call__reference(call, name) : (struct value){0};
+    struct value text = call__slot_value(call, API_SLOT_NAME);
     const struct kernel *original = source ? find_named(kernels, call, source) : NULL;
     struct kernel_handle *handle = address ? handle_for(kernels, address) : NULL;
     bool has_text = text.form == VALUE_TEXT && text.count;

@@ -7,7 +7,7 @@
 /* A runtime may hand its caller's own handle on to the layer below. That is one reference. */
 static bool is_passed_down(const struct call *call, uint64_t object)
 {
-    const uint32_t roles = 1U << API_ROLE_FREE | 1U << API_ROLE_RETAIN | 1U << API_ROLE_DESTROY;
+    const uint32_t roles = API_ROLE_BIT(FREE) | API_ROLE_BIT(RETAIN) | API_ROLE_BIT(DESTROY);
     const struct call *outer = call->enclosing;
     for (int i = 0; outer && i < MAX_LAYERS; i++, outer = outer->enclosing)
         if ((outer->probe->function->roles & roles) &&

@@ -7,36 +7,23 @@
 #define MAX_KEY_NAMES 262144
 #define MAX_NAME_BYTES 512
 
-static const struct api_formula *slot_of(const struct call *call, enum api_slot slot)
-{
-    return call->probe->function->slots[slot];
-}
-
-/* It has no type if the slot names no parameter. */
-static struct value value_of(const struct call *call, enum api_slot slot)
-{
-    const struct api_reference *reference = api_formula__reference(slot_of(call, slot));
-    return reference ? call__reference(call, reference) : (struct value){.form = VALUE_UNKNOWN};
-}
-
 /* A parameter's bits exactly, which a formula cannot give for a negative one. */
 static bool read_integer(const struct call *call, enum api_slot slot, int64_t *integer)
 {
-    struct value value = value_of(call, slot);
-    struct api_reader reader = call__reader(call);
+    struct value value = call__slot_value(call, slot);
     uint64_t number = 0;
     bool is_known = value.form == VALUE_SCALAR && value.type->kind != API_FLOAT;
     if (is_known)
         number = (uint64_t)value__integer(&value);
     else
-        is_known = api_formula__number(slot_of(call, slot), &reader, &number);
+        is_known = call__slot(call, slot, &number);
     *integer = (int64_t)number;
     return is_known;
 }
 
 static bool add_text(struct buffer *out, const struct call *call, enum api_slot slot)
 {
-    struct value text = value_of(call, slot);
+    struct value text = call__slot_value(call, slot);
     if (text.form != VALUE_TEXT)
         return false;
     buffer__add(out, text.bytes, text.count < MAX_NAME_BYTES ? text.count : MAX_NAME_BYTES);
@@ -136,7 +123,7 @@ static void present(struct open_call *open, enum probe_kind shape, enum api_mark
                  : level                ? (int)level
                                         : 1,
         .name = name,
-        .text = value_of(call, API_SLOT_TEXT),
+        .text = call__slot_value(call, API_SLOT_TEXT),
     };
     int64_t bits;
     marker.has_payload =
@@ -183,7 +170,7 @@ static void act(struct nesting *nesting, struct open_call *open)
     const struct call *call = &open->call;
     const struct api_function *function = call->probe->function;
     struct api_reader reader = call__reader(call);
-    bool applies = !slot_of(call, API_SLOT_WHEN) || call__slot_or(call, API_SLOT_WHEN, 0);
+    bool applies = !call__has_slot(call, API_SLOT_WHEN) || call__slot_or(call, API_SLOT_WHEN, 0);
     if (applies && api_function__has_role(function, API_ROLE_NAME_KEY))
         name_key(nesting, call);
     uint32_t roles = function->roles &
@@ -199,7 +186,7 @@ static void act(struct nesting *nesting, struct open_call *open)
     bool is_named = identify(&nesting->marker_name, call, kind, &family);
     const char *name = buffer__string(&nesting->marker_name);
     if (roles != API_ROLE_BIT(MARK) &&
-        (slot_of(call, API_SLOT_OBJECT) || kind == API_MARKER_PHASE)) {
+        (call__has_slot(call, API_SLOT_OBJECT) || kind == API_MARKER_PHASE)) {
         take_async(nesting, open, kind, is_named);
     } else if (roles & API_ROLE_BIT(RANGE_BEGIN)) {
         present(open, PROBE_RANGE, kind, name);

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "trace/nesting_private.h"
+#include "trace/slots.h"
 
 #define MAX_PAUSED_THREADS 4096
 
@@ -56,15 +57,12 @@ static void end_pause(struct nesting *nesting, struct process *process, uint32_t
 
 void pauses__take(struct nesting *nesting, const struct call *call, uint32_t tid)
 {
-    const struct api_function *function = call->probe->function;
-    struct api_reader reader = call__reader(call);
     struct table *threads = &pauses_of(call->process)->threads;
-    if (call->probe->is_forbidden || !api_formula__holds(function->slots[API_SLOT_WHEN], &reader,
-                                                         !function->slots[API_SLOT_WHEN]))
+    if (call->probe->is_forbidden || !call__slot_holds(call, API_SLOT_WHEN, true))
         return;
-    if (!api_formula__holds(function->slots[API_SLOT_THIS_THREAD], &reader, false))
+    if (!call__slot_holds(call, API_SLOT_THIS_THREAD, false))
         tid = 0;
-    if (api_function__has_role(function, API_ROLE_PAUSE)) {
+    if (call__has_role(call, API_ROLE_PAUSE)) {
         start_pause(nesting, call->process, tid, call->probe->name);
         return;
     }

@@ -49,6 +49,12 @@ const struct api_reference *call__slot_reference(const struct call *call, enum a
                                       : NULL;
 }
 
+struct value call__slot_value(const struct call *call, enum api_slot slot)
+{
+    const struct api_reference *reference = call__slot_reference(call, slot);
+    return reference ? call__reference(call, reference) : (struct value){.form = VALUE_UNKNOWN};
+}
+
 void call__slot_handles(const struct call *call, enum api_slot slot, struct handle_list *handles)
 {
     const struct api_reference *reference = call__slot_reference(call, slot);

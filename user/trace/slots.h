@@ -67,3 +67,5 @@ bool call__queue(const struct call *call, uint64_t *queue);
 void call__slot_handles(const struct call *call, enum api_slot slot, struct handle_list *handles);
 /* The argument, or the part of one, that is all of the slot's formula; else NULL. */
 const struct api_reference *call__slot_reference(const struct call *call, enum api_slot slot);
+/* What call__slot_reference names. Unknown, and with no type, if it names nothing. */
+struct value call__slot_value(const struct call *call, enum api_slot slot);

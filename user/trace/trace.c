@@ -1,32 +1,15 @@
-#include "trace/trace.h"
-
+/* Takes each record of a stream to the module that understands it. */
 #include <errno.h>
 #include <stdio.h>
 
 #include "base/diag.h"
 #include "base/units.h"
 #include "trace/counters.h"
-#include "trace/nesting.h"
-#include "trace/symbols.h"
 #include "trace/tasks.h"
+#include "trace/trace_private.h"
 
 #define MAX_PROCESSES (1U << 17)
 #define MAX_OVERHEAD 3.0 /* stands for any more, too */
-
-struct trace {
-    struct audience *audience;
-    struct stream_definitions definitions;
-    struct definitions own_definitions; /* unless it is merged */
-    struct nesting nesting;
-    struct gt_header *start; /* a copy of that record, which `info` points into */
-    struct trace_info info;
-    const struct trace_info *merged_info; /* NULL unless it is merged */
-    int counter_order[GT_MAX_COUNTERS];   /* for each that is shown: which of its own, or -1 */
-    struct table hidden_twins;            /* by probe */
-    uint64_t now_ns;
-    uint64_t lost_calls;
-    bool has_ended;
-};
 
 struct trace *trace__new_merged(struct audience *audience, const struct trace_place *place)
 {
@@ -48,35 +31,6 @@ struct trace *trace__new(struct audience *audience)
 void trace__filter_markers(struct trace *trace, const struct function_filter *filter)
 {
     probes__filter_markers(&trace->own_definitions.probes, filter);
-}
-
-void trace_info__read(struct trace_info *info, const struct gt_header *start)
-{
-    static const struct gt_header blank = {.size = sizeof(blank)};
-    start = start ? start : &blank;
-    *info = (struct trace_info){.version = record__text(start, TAG_VERSION),
-                                .host = record__text(start, TAG_HOST),
-                                .kernel = record__text(start, TAG_KERNEL),
-                                .realtime_ns = record__number(start, TAG_REALTIME_NS, 0),
-                                .sampled = record__text(start, TAG_SAMPLED),
-                                .sample_period = record__number(start, TAG_PERIOD, 0),
-                                .layout = {.off_cpu_slot = NO_SLOT, .run_delay_slot = NO_SLOT},
-                                .stream_count = 1};
-    size_t size;
-    const void *layout = record__field(start, TAG_LAYOUT, 0, &size);
-    if (size == sizeof(info->layout))
-        memcpy(&info->layout, layout, size);
-    for (const char *name; info->counter_count < GT_MAX_COUNTERS &&
-                           (name = record__nth_text(start, TAG_COUNTER, info->counter_count));)
-        info->counters[info->counter_count++] = name;
-}
-
-int trace_info__counter(const struct trace_info *info, const char *name)
-{
-    for (unsigned i = 0; i < info->counter_count; i++)
-        if (!strcmp(info->counters[i], name))
-            return (int)i;
-    return -1;
 }
 
 static int take_start(struct trace *trace, const struct gt_header *record, struct error *error)
@@ -103,15 +57,7 @@ static int take_start(struct trace *trace, const struct gt_header *record, struc
     return is_sound ? 0 : error__set(error, -EBADMSG, "its counters are malformed");
 }
 
-static void order_counters(const struct trace *trace, uint64_t *counters)
-{
-    uint64_t own[GT_MAX_COUNTERS];
-    memcpy(own, counters, sizeof(own));
-    for (unsigned i = 0; i < trace->nesting.counter_count; i++)
-        counters[i] = trace->counter_order[i] < 0 ? 0 : own[trace->counter_order[i]];
-}
-
-static void tell_note(struct trace *trace, const char *kind, char *text)
+void trace__note(struct trace *trace, const char *kind, char *text)
 {
     struct trace_note note = {.kind = kind,
                               .text = text,
@@ -194,29 +140,10 @@ static void take_end(struct trace *trace, const struct gt_header *record)
         tell_loss(trace, record, lost - trace->lost_calls);
     uint64_t unspilled = record__number(record, TAG_UNSPILLED, 0);
     if (unspilled)
-        tell_note(trace, "info",
-                  xasprintf("%s returns or exits were dropped without trace, so calls shown as "
-                            "unwound or in flight may have returned; raise --ring-size",
-                            units__grouped(unspilled).text));
-}
-
-static size_t least_size(unsigned kind)
-{
-    switch (kind) {
-    case GT_RECORD_ENTRY:
-        return sizeof(struct gt_entry);
-    case GT_RECORD_EXIT:
-    case GT_RECORD_LOST_EXIT:
-        return sizeof(struct gt_exit);
-    case GT_RECORD_LOSS:
-        return sizeof(struct gt_loss);
-    case GT_RECORD_TASK:
-        return sizeof(struct gt_task);
-    case GT_RECORD_SAMPLE:
-        return sizeof(struct gt_sample);
-    default:
-        return sizeof(struct gt_header);
-    }
+        trace__note(trace, "info",
+                    xasprintf("%s returns or exits were dropped without trace, so calls shown as "
+                              "unwound or in flight may have returned; raise --ring-size",
+                              units__grouped(unspilled).text));
 }
 
 static void advance(struct trace *trace, uint64_t monotonic_ns)
@@ -227,84 +154,30 @@ static void advance(struct trace *trace, uint64_t monotonic_ns)
     audience__advance(trace->audience, now_ns);
 }
 
-static const struct probe *hidden_twin(struct trace *trace, const struct probe *probe)
+int trace__enter(struct trace *trace, const struct gt_entry *entry, const struct probe *probe,
+                 struct error *error)
 {
-    struct probe *twin = table__get(&trace->hidden_twins, (uintptr_t)probe, 0);
-    if (!twin) {
-        twin = xmemdup(probe, sizeof(*probe));
-        twin->is_hidden = twin->is_support = true;
-        table__put(&trace->hidden_twins, (uintptr_t)probe, 0, twin);
-    }
-    return twin;
-}
-
-static int take_entry(struct trace *trace, const struct gt_entry *entry, bool hides,
-                      struct error *error)
-{
-    const struct probe *probe = stream_definitions__probe(&trace->definitions, entry->probe);
-    if (probe && nesting__enter(&trace->nesting, entry, hides ? hidden_twin(trace, probe) : probe))
+    if (probe && nesting__enter(&trace->nesting, entry, probe))
         return 0;
     return error__set(error, -EBADMSG, "a call's entry is malformed, or too many are open at once");
 }
 
-static int take_exit(struct trace *trace, const struct gt_header *exit, struct error *error)
+int trace__exit(struct trace *trace, const struct gt_exit *exit, struct error *error)
 {
-    return nesting__exit(&trace->nesting, (const void *)exit)
+    return nesting__exit(&trace->nesting, exit)
                ? 0
                : error__set(error, -EBADMSG, "a call's exit is malformed");
 }
 
-static const void *inner_record(const struct gt_header *record, enum record_tag tag, unsigned kind)
+static int take_entry(struct trace *trace, const struct gt_entry *entry, struct error *error)
 {
-    size_t size;
-    const struct gt_header *inner = record__field(record, tag, 0, &size);
-    return size >= least_size(kind) && size % 8 == 0 && inner->size == size ? inner : NULL;
-}
-
-/* One that had ended is here only for what it set up, such as a kernel's name. */
-static int take_carried_call(struct trace *trace, const struct gt_header *record,
-                             struct error *error)
-{
-    const struct gt_entry *entry = inner_record(record, TAG_ENTRY, GT_RECORD_ENTRY);
-    const struct gt_header *exit = inner_record(record, TAG_EXIT, GT_RECORD_EXIT);
-    if (!entry)
-        return error__set(error, -EBADMSG, "a call from an earlier part is malformed");
-    int result = take_entry(trace, entry, exit, error);
-    if (result || exit)
-        return result ? result : take_exit(trace, exit, error);
-    struct call *call = table__get(&trace->nesting.open, entry->sequence, 0);
-    size_t size;
-    const void *counters = record__field(record, TAG_NESTED_COUNTERS, 0, &size);
-    if (call && size == sizeof(call->nested_counters)) {
-        call->nested_ns = record__number(record, TAG_DURATION_NS, 0);
-        memcpy(call->nested_counters, counters, size);
-        order_counters(trace, call->nested_counters);
-    }
-    return 0;
-}
-
-static void take_part_edge(struct trace *trace, const struct gt_header *record)
-{
-    unsigned long long part = record__number(trace->start, TAG_PART, 0);
-    double seconds = (double)trace->now_ns / NS_PER_S;
-    trace->has_ended = record->kind == RECORD_CUT;
-    if (trace->has_ended) {
-        tell_note(trace, "rotated",
-                  xasprintf("the trace goes on from %.3f s in a part that is not replayed here; "
-                            "calls that were open then are shown as in flight",
-                            seconds));
-        return;
-    }
-    trace->lost_calls = record__number(record, TAG_LOST_CALLS, 0);
-    tell_note(trace, "rotated",
-              xasprintf("part %llu starts at %.3f s; calls that ended before then are in the "
-                        "part before it",
-                        part, seconds));
+    return trace__enter(trace, entry, stream_definitions__probe(&trace->definitions, entry->probe),
+                        error);
 }
 
 int trace__take(struct trace *trace, const struct gt_header *record, struct error *error)
 {
-    if (record->size < least_size(record->kind) || trace->has_ended ||
+    if (record->size < record__least_size(record->kind) || trace->has_ended ||
         !trace->start != (record->kind == RECORD_START))
         return error__set(error, -EBADMSG, "a record of kind %d is too short or out of place",
                           record->kind);
@@ -315,9 +188,9 @@ int trace__take(struct trace *trace, const struct gt_header *record, struct erro
 
     switch (record->kind) {
     case GT_RECORD_ENTRY:
-        return take_entry(trace, (const void *)record, false, error);
+        return take_entry(trace, (const void *)record, error);
     case GT_RECORD_EXIT:
-        return take_exit(trace, record, error);
+        return trace__exit(trace, (const void *)record, error);
     case GT_RECORD_LOST_EXIT:
         nesting__lose_exit(&trace->nesting, ((const struct gt_exit *)record)->sequence);
         break;
@@ -348,10 +221,10 @@ int trace__take(struct trace *trace, const struct gt_header *record, struct erro
     case RECORD_PROBE:
         return stream_definitions__add(&trace->definitions, record, error);
     case RECORD_CARRIED_CALL:
-        return take_carried_call(trace, record, error);
+        return trace__take_carried_call(trace, record, error);
     case RECORD_RESUME:
     case RECORD_CUT:
-        take_part_edge(trace, record);
+        trace__take_part_edge(trace, record);
         break;
     case RECORD_PROCESS:
         tasks__describe(&trace->nesting, record);
@@ -380,10 +253,10 @@ bool trace__end(struct trace *trace)
 {
     nesting__finish(&trace->nesting, trace->now_ns);
     if (trace->nesting.late_exits)
-        tell_note(trace, "info",
-                  xasprintf("%s of the calls shown as left without a return did return later; "
-                            "the program switches stacks in a way that confuses their nesting",
-                            units__grouped(trace->nesting.late_exits).text));
+        trace__note(trace, "info",
+                    xasprintf("%s of the calls shown as left without a return did return later; "
+                              "the program switches stacks in a way that confuses their nesting",
+                              units__grouped(trace->nesting.late_exits).text));
     table__remove(&trace->audience->open, trace->nesting.stream, 0);
     stream_definitions__free(&trace->definitions);
     trace->audience->totals.is_truncated |= !trace->has_ended;

@@ -29,11 +29,6 @@ struct trace *trace__new_merged(struct audience *audience, const struct trace_pl
 /* Ends what is still open. Returns false if the stream was cut short. */
 bool trace__end(struct trace *trace);
 
-/* From a start record, which must outlive it; or blank, from NULL. */
-void trace_info__read(struct trace_info *info, const struct gt_header *start);
-/* The counter's index, or -1. */
-int trace_info__counter(const struct trace_info *info, const char *name);
-
 struct nesting;
 /* The processes and calls that are open now. */
 const struct nesting *trace__nesting(const struct trace *trace);
