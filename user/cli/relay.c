@@ -97,6 +97,8 @@ static bool leaves_out(struct relay *relay, const struct gt_header *record)
     if (record->kind == GT_RECORD_EXIT || record->kind == GT_RECORD_LOST_EXIT)
         return relay->left_out.count &&
                table__remove(&relay->left_out, ((const struct gt_exit *)record)->sequence, 0);
+    if (record->kind == RECORD_STACK) /* of the entry that comes next */
+        return relay->is_crowded;
     if (record->kind != GT_RECORD_ENTRY || !relay->is_crowded)
         return false;
     if (!relay->loss.calls++)

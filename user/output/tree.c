@@ -25,6 +25,7 @@ struct tree {
     struct tree_lines lines;
     struct handle_names handles;
     struct buffer callers;
+    bool fell_behind;  /* a note has said so, and the next loss is its count */
     struct table open; /* by call id, and only calls that have children or were announced */
 };
 
@@ -187,6 +188,7 @@ static struct line *new_remark(struct tree *tree, uint32_t tid, uint64_t time_ns
 static void note(struct observer *observer, const struct trace_note *note)
 {
     struct tree *tree = (void *)observer;
+    tree->fell_behind = !strcmp(note->kind, "behind");
     if (tree->lines.settings.shares_stderr || !strcmp(note->kind, "attached") ||
         !strcmp(note->kind, "counters")) {
         tree_lines__print(&tree->lines, true);
@@ -207,9 +209,10 @@ static void loss(struct observer *observer, const struct trace_loss *loss)
     struct line *line = new_remark(tree, loss->tid, loss->time_ns);
     line->stream = loss->stream;
     line->host = loss->host;
-    buffer__printf(&line->text, "lost %s call%s %s: the ring was full",
-                   units__grouped(loss->calls).text, plural(loss->calls),
-                   loss->tid ? "here" : "before the end");
+    buffer__printf(&line->text, "lost %s call%s %s: %s", units__grouped(loss->calls).text,
+                   plural(loss->calls), loss->tid || tree->fell_behind ? "here" : "before the end",
+                   tree->fell_behind ? "the output fell behind" : "the ring was full");
+    tree->fell_behind = false;
     tree_lines__enqueue(&tree->lines, line);
 }
 
