@@ -159,6 +159,7 @@ enum gt_record_kind {
     GT_RECORD_TASK = 5,
     GT_RECORD_RAW_STACK = 6,
     GT_RECORD_SAMPLE = 7,
+    GT_RECORD_PACE = 8,
     /* From here up, the loader writes them: see record/records.h. */
     GT_RECORD_FIRST_OF_LOADER = 64,
 };
@@ -249,6 +250,14 @@ struct gt_raw_stack {
 struct gt_sample {
     struct gt_header header;
     __u64 address;
+};
+
+#define GT_CALLS_A_PACE 16
+
+/* Follows one entry in GT_CALLS_A_PACE: see pace.h. It goes no further than the loader. */
+struct gt_pace {
+    struct gt_header header;
+    __u64 stretch_ns;
 };
 
 /* What the task iterator writes for each thread of a traced process. */

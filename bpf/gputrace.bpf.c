@@ -4,6 +4,7 @@
  * mitigations on, each costs more than dozens of instructions. */
 #include "callers.h"
 #include "counters.h"
+#include "pace.h"
 #include "reads.h"
 #include "ring.h"
 #include "stack.h"
@@ -119,6 +120,7 @@ int gputrace_enter(struct pt_regs *regs)
         COUNT_LOSS(denied);
         return 0;
     }
+    __u64 begun_ns = pace_begin(thread);
     struct reading reading = {scratch_of(task), plan_of(cookie)};
     struct scratch *scratch = reading.scratch;
     const struct gt_plan *plan = reading.plan;
@@ -127,12 +129,16 @@ int gputrace_enter(struct pt_regs *regs)
         COUNT_LOSS(no_memory);
         return 0;
     }
+    struct entering call = {.thread = thread};
+    bool has_stack_words = fetch_words(regs, plan, scratch, &call.return_address);
+    pace_end(thread, begun_ns);
+    /* A thread's first call also allocates. */
+    __u64 stretch_ns = thread->is_announced ? thread->stretch_ns : 0;
+    thread->stretch_ns = 0;
     if (!thread->is_announced)
         emit_task_event(task, GT_TASK_FIRST_CALL, thread->pid, thread->tid, 0);
     thread->is_announced = true;
 
-    struct entering call = {.thread = thread};
-    bool has_stack_words = fetch_words(regs, plan, scratch, &call.return_address);
     locate_entry(regs, task, plan, &call);
     if (gputrace_paused || plan->is_off) {
         forget_frame(thread, plan, &call, false);
@@ -154,6 +160,8 @@ int gputrace_enter(struct pt_regs *regs)
     if (!is_sent) {
         forget_frame(thread, plan, &call, has_exit);
         lose_call(thread, !plan->is_uncounted);
+    } else if (stretch_ns) {
+        send_pace(&scratch->header, stretch_ns);
     }
     if (call.is_own_stack && has_exit)
         push_mark(&call, program_counter(regs));
@@ -167,8 +175,10 @@ int gputrace_pagein(struct pt_regs *regs)
 {
     __u64 cookie = bpf_get_attach_cookie(regs);
     struct task_struct *task = bpf_get_current_task_btf();
-    if (!traced_thread(task, cookie, false) || !owner_may_debug(task))
+    struct thread *thread = traced_thread(task, cookie, false);
+    if (!thread || !owner_may_debug(task))
         return 0;
+    __u64 begun_ns = pace_begin(thread);
     struct scratch *scratch = scratch_of(task);
     const struct gt_plan *plan = plan_of(cookie);
     if (!scratch || !plan)
@@ -176,6 +186,7 @@ int gputrace_pagein(struct pt_regs *regs)
     struct reading reading = {scratch, plan};
     __u64 returns_to;
     fetch_words(regs, plan, scratch, &returns_to);
+    pace_end(thread, begun_ns);
     bpf_loop(plan->entry_read_count, page_in_read, &reading, 0);
     return 0;
 }

@@ -35,6 +35,7 @@ struct thread {
     __u32 switches;
     __u32 frame_count, mark_count;
     __u64 last_sequence;
+    __u64 stretch_ns; /* of the entry in progress, if it was timed */
     __u64 stack_low, stack_high;
     __u64 lost_calls, lost_since_ns;
     __u64 last_hit; /* with last_generation: see is_repeated_hit */

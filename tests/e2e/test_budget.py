@@ -4,7 +4,9 @@ import re
 
 import pytest
 
-from harness import PLAIN, assert_refusal
+from harness import PLAIN, X86, ZE, assert_refusal, until
+from markers import outline
+from system import patched_bytes
 
 
 def test_the_closing_line_estimates_the_overhead_and_names_its_cause(lab):
@@ -16,14 +18,84 @@ def test_the_closing_line_estimates_the_overhead_and_names_its_cause(lab):
     assert lab.gputrace("report -c run.gpt").err.splitlines()[-1] == closing
 
 
-def test_a_polling_loop_loses_its_probe_and_the_work_keeps_its_own(lab):
+def test_heavy_overhead_is_reported_while_it_lasts_and_once(lab):
+    target = lab.start("./plain wait leaf=1000000000").waiting()
+    tracer = lab.attach(f"{PLAIN} -f plain_leaf --min-duration 1s -p", target.pid)
+    target.resume()
+    tracer.expect("over half .* plain_leaf; .*--budget", "err").stop()
+    assert len(tracer.trace().notes("overhead")) == 1
+
+
+def taken_off(trace):
+    return {name for note in trace.notes("budget")
+            for name in note["text"].partition(", for ")[2].split(", ")}
+
+
+@pytest.mark.parametrize("without", ["", "uprobe-multi"])
+def test_a_polling_loop_loses_its_probe_and_the_work_keeps_its_own(lab, without):
     trace = lab.trace("--detail 3 --budget 5% -f *LaunchKernel -f *QueryStatus",
-                      "./ze setup repeat=20 poll=100000 launch=1 pause=20")
+                      "./ze setup repeat=20 poll=100000 launch=1 pause=20",
+                      env={"GPUTRACE_WITHOUT": without})
     (note,) = trace.notes("budget")
     polls = trace.named("zeEventQueryStatus")
-    assert note["text"].endswith("for zeEventQueryStatus")
+    assert taken_off(trace) == {"zeEventQueryStatus"}
     assert 0 < len(polls) < 2_000_000 and polls[-1]["start_ns"] < note["start_ns"]
-    assert len(trace.named("zeCommandListAppendLaunchKernel")) == 20
+    launches = trace.named("zeCommandListAppendLaunchKernel")
+    assert len(launches) == 20 and all(call["dur_ns"] for call in launches)
+
+
+@pytest.mark.parametrize("without", ["", "uprobe-multi"])
+def test_the_breakpoint_goes_and_the_others_stay(lab, without):
+    target = lab.start("./ze setup wait poll=200000 wait").waiting()
+    lab.attach(f"{ZE} --budget 1% -f zeEventQueryStatus -f zeInit -p", target.pid,
+               env={"GPUTRACE_WITHOUT": without})
+    before = patched_bytes(target.pid, "libze_loader.so.1")
+    target.resume().waiting()
+    until(lambda: patched_bytes(target.pid, "libze_loader.so.1") < before, "a breakpoint to go")
+    assert before - patched_bytes(target.pid, "libze_loader.so.1") <= (1 if X86 else 4)
+
+
+def test_a_return_instruction_stays_probed_for_a_function_that_shares_it(lab):
+    lab.compile("libshared.so", """
+        static __attribute__((noinline)) long hot(long value) { return 3 * value + 1; }
+        long (*const call_hot)(long) = hot;
+        long rare(long value) { return hot(value + 1); }""", "-O2 -shared -fPIC")
+    lab.compile("shared", """
+        #include <unistd.h>
+        long rare(long);
+        extern long (*const call_hot)(long);
+        int main(void) {
+            for (int i = 0; i < 20000; i++) call_hot(i);
+            usleep(300000);
+            return rare(1) != 7;
+        }""", "./libshared.so")
+    trace = lab.trace("--uprobe-lib ./libshared.so -f hot -f rare --budget 1%", "./shared")
+    assert taken_off(trace) == {"hot"}
+    assert [bool(call["dur_ns"]) for call in trace.named("rare")] == [True]
+
+
+def test_ranges_lose_both_of_their_ends(lab):
+    trace = lab.trace("--budget 1% --uprobe-lib auto " + PLAIN,
+                      "./marked repeat=100000 begin=turn pop end pause=300 begin=late leaf pop")
+    assert outline(trace)[-1] == "plain_leaf"
+    assert {"gputrace_begin", "gputrace_end"} <= taken_off(trace)
+
+
+def test_allocations_are_not_counted_once_their_frees_are_not(lab):
+    lab.compile("churn", """
+        #include <stddef.h>
+        #include <unistd.h>
+        int cuMemAlloc_v2(void **, size_t), cuMemFree_v2(void *);
+        int main(void) {
+            for (int i = 0; i < 200000; i++) cuMemFree_v2(NULL);
+            usleep(300000);
+            void *block;
+            cuMemAlloc_v2(&block, 4096);
+            return cuMemFree_v2(block);
+        }""", "work/libcuda.so.1")
+    trace = lab.trace("--budget 1%", "./churn", env={"LD_LIBRARY_PATH": f"{lab.path}/work:."})
+    assert {"cuMemAlloc_v2", "cuMemFree_v2"} <= taken_off(trace)
+    assert not trace.named("cuMemAlloc_v2")
 
 
 def test_a_quiet_program_keeps_all_its_probes(lab):

@@ -81,6 +81,44 @@ static void test_threads_pay_side_by_side(void **state)
     overhead__free(&overhead);
 }
 
+static void test_a_cold_probe_costs_as_much_more_as_its_stretch_takes(void **state)
+{
+    (void)state;
+    const struct probe_costs costs = {.entry = 1200, .kernel_return = 800, .stretch = 200};
+    const struct {
+        uint64_t stretch_ns, call_ns;
+    } cases[] = {{200, 2000}, {1000, 10000}, {150, 1500}, {1, 1000}, {NS_PER_S, 48000}};
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct overhead overhead = {.registry = &registry, .costs = &costs};
+        call(&overhead, LAUNCH, 1, &(uint64_t){NS_PER_MS}, 1000);
+        struct gt_pace pace = {{.kind = GT_RECORD_PACE, .time_ns = NS_PER_MS, .tid = 1},
+                               cases[i].stretch_ns};
+        overhead__take(&overhead, &pace.header);
+        call(&overhead, LAUNCH, 1, &(uint64_t){2 * NS_PER_MS}, 1000);
+        call(&overhead, SETTER, 1, &(uint64_t){3 * NS_PER_MS}, 1000);
+        assert_int_equal(overhead__delay_ns(&overhead), COST_NS + cases[i].call_ns + COST_NS);
+        overhead__free(&overhead);
+    }
+}
+
+static void test_all_that_is_too_hot_goes_at_once_but_not_what_was_seen_once(void **state)
+{
+    (void)state;
+    struct overhead overhead = {.registry = &registry, .budget = 0.01};
+    probe_list victims = {0};
+    uint64_t now_ns = NS_PER_S;
+    overhead__choose_victims(&overhead, now_ns, &victims);
+    call(&overhead, LAUNCH, 1, &now_ns, COST_NS);
+    for (int i = 0; i < 4000; i++)
+        call(&overhead, i % 10 ? SETTER : POLL, 1, &now_ns, COST_NS);
+    overhead__choose_victims(&overhead, now_ns, &victims);
+    assert_int_equal(victims.count, 2);
+    assert_int_equal(victims.items[0], POLL);
+    assert_int_equal(victims.items[1], SETTER);
+    vec_free(&victims);
+    overhead__free(&overhead);
+}
+
 /* Each millisecond: a launch, then the hot function so many times. Returns the first victim. */
 static uint32_t first_victim(uint32_t hot, int calls)
 {
@@ -114,6 +152,8 @@ int main(void)
         cmocka_unit_test(test_a_multiplexed_count_is_scaled_by_time_on_the_cpu),
         cmocka_unit_test(test_an_unknown_count_is_not_zero),
         cmocka_unit_test(test_threads_pay_side_by_side),
+        cmocka_unit_test(test_a_cold_probe_costs_as_much_more_as_its_stretch_takes),
+        cmocka_unit_test(test_all_that_is_too_hot_goes_at_once_but_not_what_was_seen_once),
         cmocka_unit_test(test_the_budget_takes_the_hot_short_function_and_only_when_it_must),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

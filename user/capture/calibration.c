@@ -9,11 +9,15 @@
 #include "base/diag.h"
 #include "base/units.h"
 #include "capture/probe_set.h"
+#include "capture/ring.h"
 
 #define ROUNDS 9
 #define CALLS_A_ROUND 12 /* few enough for the smallest ring */
+#define WARMING_CALLS 4
 #define READS 4
 #define STUB_BYTES 16
+/* Times the hot stretch. Any longer, and the probe was most likely interrupted. */
+#define COLDEST_STRETCH 24
 
 /* Both return after one instruction. */
 #ifdef __x86_64__
@@ -41,9 +45,9 @@ static const enum gt_returns trial_returns[TRIALS] = {
 
 struct bench {
     const char *code;
-    void (*drain)(void *context);
-    void *context;
-    uint64_t times[TRIALS][ROUNDS];
+    struct ring *ring;
+    uint64_t times[TRIALS][ROUNDS], stretches[ROUNDS];
+    uint64_t stretch_sum, stretch_count;
 };
 
 /* Past every number that a real probe can have. */
@@ -114,6 +118,23 @@ static int link_stubs(struct session *session, int fd, fd_list *links)
     return result;
 }
 
+static void take_record(void *context, const struct gt_header *record)
+{
+    struct bench *bench = context;
+    if (record->kind != GT_RECORD_PACE)
+        return;
+    bench->stretch_sum += ((const struct gt_pace *)record)->stretch_ns;
+    bench->stretch_count++;
+}
+
+/* Returns the mean of the stretches that were in the ring. */
+static uint64_t drain(struct bench *bench)
+{
+    bench->stretch_sum = bench->stretch_count = 0;
+    ring__drain(bench->ring, (struct record_sink){take_record, bench});
+    return bench->stretch_count ? bench->stretch_sum / bench->stretch_count : 0;
+}
+
 /* On a thread of its own, so that the state which BPF keeps for it goes when it ends. */
 static void *run_trials(void *context)
 {
@@ -122,12 +143,16 @@ static void *run_trials(void *context)
     for (int round = 0; round < ROUNDS; round++) {
         for (int trial = 0; trial < TRIALS; trial++) {
             void (*stub)(void *) = (void (*)(void *))(bench->code + (size_t)trial * STUB_BYTES);
-            stub(&argument);
+            for (int call = 0; call < WARMING_CALLS; call++)
+                stub(&argument);
+            drain(bench);
             uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
             for (int call = 0; call < CALLS_A_ROUND; call++)
                 stub(&argument);
             bench->times[trial][round] = (clock_ns(CLOCK_MONOTONIC) - start_ns) / CALLS_A_ROUND;
-            bench->drain(bench->context);
+            uint64_t stretch_ns = drain(bench);
+            if (trial == WITH_KERNEL_RETURN)
+                bench->stretches[round] = stretch_ns;
         }
     }
     return NULL;
@@ -138,20 +163,20 @@ static int compare_times(const void *a, const void *b)
     return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-static uint32_t median(struct bench *bench, enum trial trial)
+static uint32_t median(uint64_t times[ROUNDS])
 {
-    qsort(bench->times[trial], ROUNDS, sizeof(uint64_t), compare_times);
-    return (uint32_t)bench->times[trial][ROUNDS / 2];
+    qsort(times, ROUNDS, sizeof(*times), compare_times);
+    return (uint32_t)times[ROUNDS / 2];
 }
 
 static uint32_t excess(struct bench *bench, enum trial trial, enum trial over)
 {
-    uint32_t more = median(bench, trial), less = median(bench, over);
+    uint32_t more = median(bench->times[trial]), less = median(bench->times[over]);
     return more > less ? more - less : 0;
 }
 
-void probe_costs__measure(struct probe_costs *costs, struct session *session, fd_list *links,
-                          void (*drain)(void *context), void *context)
+void probe_costs__measure(struct probe_costs *costs, struct session *session, struct ring *ring,
+                          fd_list *links)
 {
     *costs = (struct probe_costs){0};
     int fd = write_stubs();
@@ -161,27 +186,30 @@ void probe_costs__measure(struct probe_costs *costs, struct session *session, fd
         !programs__set_process(session->programs, getpid(), &(struct gt_process){0}, true);
     for (int trial = 0; trial < TRIALS; trial++)
         is_ready = is_ready && !put_plan(session->programs, trial);
-    struct bench bench = {.code = code, .drain = drain, .context = context};
+    struct bench bench = {.code = code, .ring = ring};
     pthread_t thread;
     if (is_ready && !pthread_create(&thread, NULL, run_trials, &bench) &&
         !pthread_join(thread, NULL))
         *costs =
             (struct probe_costs){.is_measured = true,
-                                 .entry = median(&bench, ENTRY_ALONE),
+                                 .entry = median(bench.times[ENTRY_ALONE]),
+                                 .stretch = median(bench.stretches),
                                  .step = excess(&bench, STEPPED, ENTRY_ALONE),
                                  .kernel_return = excess(&bench, WITH_KERNEL_RETURN, ENTRY_ALONE),
                                  .ret = excess(&bench, WITH_RET, ENTRY_ALONE),
                                  .read = excess(&bench, WITH_READS, ENTRY_ALONE) / READS,
                                  .page_in = excess(&bench, WITH_PAGE_IN, WITH_READS)};
     debug(DEBUG_BPF,
-          "ns for an entry %u, a step %u, a kernel return %u, a ret %u, a read %u, paging in %u",
-          costs->entry, costs->step, costs->kernel_return, costs->ret, costs->read, costs->page_in);
+          "ns for an entry %u, a step %u, a kernel return %u, a ret %u, a read %u, paging in %u, "
+          "the stretch %u",
+          costs->entry, costs->step, costs->kernel_return, costs->ret, costs->read, costs->page_in,
+          costs->stretch);
 
     programs__remove_process(session->programs, getpid());
     for (int trial = 0; trial < TRIALS; trial++)
         bpf_map_delete_elem(programs__map(session->programs, MAP_PLANS),
                             &(uint32_t){probe_of(trial)});
-    drain(context);
+    drain(&bench);
     if (code != MAP_FAILED)
         munmap(code, (size_t)TRIALS * STUB_BYTES);
     if (fd >= 0)
@@ -197,4 +225,13 @@ uint32_t probe_costs__of(const struct probe_costs *costs, const struct chosen_fu
     if (plan->returns == GT_RETURNS_KERNEL)
         return cost + costs->kernel_return;
     return cost + (plan->returns == GT_RETURNS_RET && chosen->sites.returns.count ? costs->ret : 0);
+}
+
+/* Traps and programs slow down as the stretch does. A single step is mostly the processor's own
+ * work, and is left as it is. */
+int64_t probe_costs__excess(const struct probe_costs *costs, uint64_t stretch_ns)
+{
+    int64_t hot = costs->stretch, coldest = COLDEST_STRETCH * hot;
+    int64_t stretch = stretch_ns < (uint64_t)coldest ? (int64_t)stretch_ns : coldest;
+    return hot ? (stretch - hot) * (costs->entry + costs->kernel_return) / hot : 0;
 }

@@ -4,6 +4,7 @@
 #include "capture/links.h"
 #include "capture/selection.h"
 
+struct ring;
 struct session;
 
 /* In nanoseconds a call. */
@@ -12,10 +13,13 @@ struct probe_costs {
     uint32_t entry; /* on an emulated instruction, with no reads */
     uint32_t step;  /* more, on an instruction that is single-stepped */
     uint32_t kernel_return, ret, read, page_in;
+    uint32_t stretch; /* what a gt_pace says in a hot loop */
 };
 
-/* `drain` empties the ring and discards what was in it. Appends the links, to be closed with the
- * rest. Leaves the costs unmeasured if this process may not map code. */
-void probe_costs__measure(struct probe_costs *costs, struct session *session, fd_list *links,
-                          void (*drain)(void *context), void *context);
+/* Appends the links, to be closed with the rest. Leaves the costs unmeasured if this process may
+ * not map code. */
+void probe_costs__measure(struct probe_costs *costs, struct session *session, struct ring *ring,
+                          fd_list *links);
 uint32_t probe_costs__of(const struct probe_costs *costs, const struct chosen_function *chosen);
+/* How much more than in a hot loop the call cost whose stretch took so long. It can be less. */
+int64_t probe_costs__excess(const struct probe_costs *costs, uint64_t stretch_ns);

@@ -19,12 +19,43 @@ static void deliver_new(struct capture *capture, struct buffer *record)
     outbox__deliver(&capture->session.outbox, capture->sink);
 }
 
+static void take_record(void *context, const struct gt_header *record)
+{
+    struct capture *capture = context;
+    overhead__take(&capture->overhead, record);
+    if (record->kind == GT_RECORD_PACE)
+        return;
+    if (capture->in_progress.count && record->kind == GT_RECORD_ENTRY)
+        in_progress__confirm(&capture->in_progress, record, capture->sink);
+    namer__take(&capture->namer, record);
+}
+
+static bool drain(struct capture *capture)
+{
+    return ring__drain(capture->ring, (struct record_sink){take_record, capture});
+}
+
+/* The closing line would come too late for a job that is being held up. */
+static void warn_of_overhead(struct capture *capture, uint64_t now_ns)
+{
+    if (capture->has_warned || overhead__recent_share(&capture->overhead, now_ns) < 0.5)
+        return;
+    struct buffer names = {0};
+    overhead__name_costliest(&capture->overhead, &names);
+    outbox__note(&capture->session.outbox, "overhead", 0,
+                 "the probes are taking over half of a thread's time, most for %s; leave such "
+                 "functions out with -x, or set a --budget",
+                 buffer__string(&names));
+    capture->has_warned = true;
+    buffer__free(&names);
+}
+
 bool capture__read(struct capture *capture, int timeout_ms)
 {
     if (!capture->is_behind)
         ring__wait(capture->ring, timeout_ms);
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), before = ring__records_read(capture->ring);
-    capture->is_behind = !ring__drain(capture->ring);
+    capture->is_behind = !drain(capture);
     if (ring__records_read(capture->ring) != before || !capture->active_ns)
         capture->active_ns = now_ns;
     if (!capture->is_behind && now_ns - capture->swept_ns >= SWEEP_NS) {
@@ -34,6 +65,8 @@ bool capture__read(struct capture *capture, int timeout_ms)
     }
     if (capture->overhead.budget && !capture->session.is_halted)
         capture__keep_budget(capture, now_ns);
+    else
+        warn_of_overhead(capture, now_ns);
     /* A tick promises that all that happened before it has been delivered. */
     if (!capture->is_behind && now_ns - capture->ticked_ns >= TICK_NS &&
         capture->ticked_ns < capture->active_ns + QUIET_NS) {
@@ -62,7 +95,7 @@ void capture__finish(struct capture *capture)
     watcher__stop(&capture->watcher);
     in_progress__sweep(&capture->in_progress, &capture->namer, capture->session.programs);
     usleep(SETTLE_US);
-    while (!ring__drain(capture->ring))
+    while (!drain(capture))
         continue;
     struct gt_losses losses = programs__losses(capture->session.programs);
     nvml__stop(capture->nvml);

@@ -25,7 +25,7 @@ struct capture {
     struct namer namer;
     watched_calls in_progress;
     uint64_t swept_ns;
-    bool saw_calls, is_behind;
+    bool saw_calls, is_behind, has_warned;
     uint64_t active_ns, ticked_ns;
     _Atomic uint64_t halted_ns;
 };

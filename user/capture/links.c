@@ -13,6 +13,7 @@
 
 #include "base/buffer.h"
 #include "base/diag.h"
+#include "base/worker.h"
 
 #define MAX_CLOSERS 32
 #define KERNEL_ENOTSUPP 524
@@ -148,13 +149,21 @@ void links__close_detached(fd_list *links)
     vec_free(links);
 }
 
+static void *close_link(void *fd)
+{
+    close((int)(intptr_t)fd);
+    return NULL;
+}
+
+/* Threads, because a fork takes milliseconds. */
 void links__close_at_once(fd_list *links)
 {
-    /* The last one takes whatever is left. */
-    for (int closers = 1; links->count > 1 && closers < MAX_CLOSERS; closers++) {
-        fd_list one = {0};
-        vec_push(&one, links->items[--links->count]);
-        links__close_detached(&one);
+    pthread_t thread;
+    for (int closers = 0; links->count && closers < MAX_CLOSERS; closers++) {
+        if (!thread__start(&thread, close_link, (void *)(intptr_t)links->items[links->count - 1]))
+            break;
+        pthread_detach(thread);
+        links->count--;
     }
     links__close_detached(links);
 }

@@ -34,6 +34,6 @@ int links__attach(const struct uprobe_request *request, bool use_multi, fd_list 
 /* Closing a link takes a tenth of a second, so a detached process that holds nothing else does it.
  * Empties the list. */
 void links__close_detached(fd_list *links);
-/* The same with a process for each, for a few links whose breakpoints must all go now: the kernel
+/* The same with a thread for each, for a few links whose breakpoints must all go now: the kernel
  * removes a link's breakpoints first, and then waits. */
 void links__close_at_once(fd_list *links);

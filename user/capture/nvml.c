@@ -1,9 +1,9 @@
 #include "capture/nvml.h"
 
 #include <dlfcn.h>
-#include <signal.h>
 
 #include "base/units.h"
+#include "base/worker.h"
 
 #ifdef GPUTRACE_STATIC
 
@@ -109,14 +109,9 @@ struct nvml *nvml__start(struct outbox *outbox)
     struct nvml *nvml = xcalloc(1, sizeof(*nvml));
     nvml->outbox = outbox;
     pthread_mutex_init(&nvml->lock, NULL);
-    sigset_t all, old;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old);
-    int failure = pthread_create(&nvml->thread, NULL, ask, nvml);
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
-    if (!failure)
+    if (thread__start(&nvml->thread, ask, nvml))
         return nvml;
-    outbox__note(outbox, "device", 0, "cannot start a thread for NVML: %s", strerror(failure));
+    outbox__note(outbox, "device", 0, "cannot start a thread for NVML; raise ulimit -u");
     free(nvml);
     return NULL;
 }

@@ -5,12 +5,16 @@
 #include "capture/probe_set.h"
 
 struct probe_usage {
-    uint64_t calls;
-    uint64_t recent_calls, timed_calls, timed_ns; /* since the budget last had its full credit */
+    uint64_t cost_ns;
+    /* Since the budget last had its full credit. */
+    uint64_t recent_calls, recent_cost_ns, timed_calls, timed_ns;
+    /* What a call has lately cost beyond one in a hot loop, and from how many gt_pace records. */
+    int32_t excess_ns, paces;
 };
 
 struct overhead {
     const struct probe_registry *registry;
+    const struct probe_costs *costs;
     double budget; /* a fraction; 0 for none */
     uint64_t delay_ns;
 
@@ -23,12 +27,16 @@ struct overhead {
     } payers[256]; /* by thread id; the few that share a slot overstate the delay */
     uint64_t span_delay_ns;
 
+    uint64_t looked_ns, looked_delay_ns; /* see overhead__recent_share */
+
     double credit_ns;
     uint64_t credited_ns, charged_ns, recent_since_ns, ignored_until_ns;
 };
 
 void overhead__take(struct overhead *overhead, const struct gt_header *record);
 uint64_t overhead__delay_ns(const struct overhead *overhead);
+/* Every few seconds, the share of that time which went to the probes. In between, 0. */
+double overhead__recent_share(struct overhead *overhead, uint64_t now_ns);
 /* Adds the functions that cost most to a list such as "a, b". */
 void overhead__name_costliest(const struct overhead *overhead, struct buffer *names);
 

@@ -53,6 +53,7 @@ static struct probe_facts gather_facts(const struct probed_image *image,
                                 .symbol = chosen->code.symbol,
                                 .name = xstrdup(chosen->name),
                                 .is_hidden = chosen->is_hidden,
+                                .is_inline = chosen->is_inline,
                                 .kernel_word = API_NO_WORD,
                                 .status_read = GT_MAX_EXIT_READS};
     const struct api_formula *slot = function->slots[API_SLOT_KERNEL];
@@ -100,8 +101,7 @@ void probe_registry__free(struct probe_registry *registry)
     vec_free(&registry->libraries);
 }
 
-static void add_sites(struct probe_set *set, uint32_t probe, const struct chosen_function *chosen,
-                      struct table *ret_sites)
+static void add_sites(struct probe_set *set, uint32_t probe, const struct chosen_function *chosen)
 {
     struct probe_site entry = {chosen->sites.entry, probe};
     vec_push(&set->sites[PROGRAM_ENTER], entry);
@@ -111,10 +111,13 @@ static void add_sites(struct probe_set *set, uint32_t probe, const struct chosen
         vec_push(&set->sites[PROGRAM_KERNEL_RETURN], entry);
     if (chosen->plan.bpf.returns == GT_RETURNS_RET)
         vec_each (offset, &chosen->sites.returns)
-            if (!table__put(ret_sites, *offset, 0, set))
-                vec_push(&set->sites[PROGRAM_RET], (struct probe_site){*offset, probe});
-    set->functions += !chosen->is_hidden;
-    set->marker_sites += !chosen->is_hidden && chosen->is_inline;
+            vec_push(&set->sites[PROGRAM_RET], (struct probe_site){*offset, probe});
+}
+
+static void count_function(struct probe_set *set, const struct probe_facts *facts)
+{
+    set->functions += !facts->is_hidden;
+    set->marker_sites += !facts->is_hidden && facts->is_inline;
 }
 
 struct shortfall {
@@ -173,7 +176,6 @@ int probe_set__make(struct probe_set **made, struct session *session,
     if (result)
         return result;
 
-    struct table ret_sites = {0};
     vec_each (chosen, &selection.functions) {
         if (chosen->sites.refusal)
             continue;
@@ -185,14 +187,29 @@ int probe_set__make(struct probe_set **made, struct session *session,
                          image->name, registry->probe_count, chosen->name);
             break;
         }
-        add_sites(set, probe, chosen, &ret_sites);
+        add_sites(set, probe, chosen);
+        count_function(set, probe_registry__facts(registry, probe));
     }
     set->left_out = selection.left_out;
     if (!session->relinks)
         note_shortfalls(session, image, &selection);
-    table__free(&ret_sites, NULL);
     selection__free(&selection);
     return 0;
+}
+
+struct probe_set *probe_set__without(const struct probe_set *old,
+                                     const struct probe_registry *registry,
+                                     const struct table *probes)
+{
+    struct probe_set *set = xcalloc(1, sizeof(*set));
+    set->left_out = old->left_out;
+    for (int program = 0; program < PROBE_PROGRAMS; program++)
+        vec_each (site, &old->sites[program])
+            if (!table__get(probes, site->probe, 0))
+                vec_push(&set->sites[program], *site);
+    vec_each (site, &set->sites[PROGRAM_ENTER])
+        count_function(set, probe_registry__facts(registry, site->probe));
+    return set;
 }
 
 static void turn_off(struct programs *programs, uint32_t probe)

@@ -12,6 +12,7 @@ struct probe_site {
 };
 
 struct probe_set {
+    /* A return instruction is listed for each function that can leave by it. */
     VEC(struct probe_site) sites[PROBE_PROGRAMS];
     size_t functions, left_out;
     size_t marker_sites; /* of `functions`, those that are USDT probes */
@@ -25,7 +26,7 @@ struct probe_facts {
     const char *symbol;
     char *name;
     uint32_t cost_ns; /* to the program, a call */
-    bool is_hidden;
+    bool is_hidden, is_inline;
     uint8_t kernel_word; /* that holds a launch's kernel, or API_NO_WORD */
     uint8_t status_read; /* the exit read of a status parameter, or GT_MAX_EXIT_READS */
 };
@@ -49,6 +50,10 @@ void probe_registry__free(struct probe_registry *registry);
 int probe_set__make(struct probe_set **made, struct session *session,
                     struct probe_registry *registry, struct probed_image *image,
                     bool no_kernel_returns, struct error *error);
+/* A copy that lacks the probes whose numbers are keys of `probes`. */
+struct probe_set *probe_set__without(const struct probe_set *old,
+                                     const struct probe_registry *registry,
+                                     const struct table *probes);
 /* Turns off, and ends the open calls of, each probe of `old` that is in neither of `current`. */
 void probe_set__retire(const struct probe_set *old, struct probe_set *const current[2],
                        struct session *session);

@@ -66,11 +66,10 @@ static int take_record(void *context, void *data, size_t size)
 }
 
 int ring__open(struct ring **opened, struct programs *programs, struct outbox *outbox,
-               struct record_sink sink, struct error *error)
+               struct error *error)
 {
     struct ring *ring = xmalloc(sizeof(*ring));
     *ring = (struct ring){.outbox = outbox,
-                          .sink = sink,
                           .reader_sleeps = programs__reader_sleeps(programs),
                           .epoll = epoll_create1(EPOLL_CLOEXEC),
                           .spill_map = programs__map(programs, MAP_SPILL),
@@ -101,8 +100,9 @@ void ring__wait(struct ring *ring, int timeout_ms)
     epoll_wait(ring->epoll, events, ARRAY_SIZE(events), timeout_ms);
 }
 
-bool ring__drain(struct ring *ring)
+bool ring__drain(struct ring *ring, struct record_sink sink)
 {
+    ring->sink = sink;
     collect_spilled(ring);
     uint64_t spilled_until = ring->spilled.count ? ring->spilled.items[0].header.time_ns : 0;
     uint64_t before = ring->records_read;

@@ -8,11 +8,11 @@
 struct ring;
 
 int ring__open(struct ring **opened, struct programs *programs, struct outbox *outbox,
-               struct record_sink sink, struct error *error);
+               struct error *error);
 /* Returns when the ring is filling up, `wake_fd` is written to, or the time is over. */
 void ring__wait(struct ring *ring, int timeout_ms);
 void ring__wake_on(struct ring *ring, int wake_fd);
 /* Delivers a batch. Returns true if that emptied the ring. */
-bool ring__drain(struct ring *ring);
+bool ring__drain(struct ring *ring, struct record_sink sink);
 uint64_t ring__records_read(const struct ring *ring);
 void ring__close(struct ring *ring);

@@ -17,17 +17,6 @@ static void pass_on(void *context, const struct gt_header *record)
     capture->sink.take(capture->sink.context, record);
 }
 
-static void take_record(void *context, const struct gt_header *record)
-{
-    struct capture *capture = context;
-    if (!capture->namer.registry)
-        return; /* the calibration's */
-    overhead__take(&capture->overhead, record);
-    if (capture->in_progress.count && record->kind == GT_RECORD_ENTRY)
-        in_progress__confirm(&capture->in_progress, record, capture->sink);
-    namer__take(&capture->namer, record);
-}
-
 static void post_start(struct capture *capture)
 {
     struct utsname system;
@@ -60,15 +49,10 @@ static void raise_file_limit(void)
     }
 }
 
-static void drain_calibration(void *context)
-{
-    ring__drain(((struct capture *)context)->ring);
-}
-
 static int calibrate(struct capture *capture, struct error *error)
 {
     struct session *session = &capture->session;
-    probe_costs__measure(&session->costs, session, &capture->events, drain_calibration, capture);
+    probe_costs__measure(&session->costs, session, capture->ring, &capture->events);
     if (session->costs.is_measured || !session->settings->budget)
         return 0;
     return error__set(
@@ -110,8 +94,7 @@ static int load(struct capture *capture, struct error *error)
         result = sampling__open(&settings->sampling, programs__sampler(session->programs),
                                 &capture->events, error);
     if (!result)
-        result = ring__open(&capture->ring, session->programs, &session->outbox,
-                            (struct record_sink){take_record, capture}, error);
+        result = ring__open(&capture->ring, session->programs, &session->outbox, error);
     return result;
 }
 
@@ -124,8 +107,9 @@ static int attach(struct capture *capture, const struct capture_inputs *inputs, 
                        .registry = &capture->watcher.targets.attachments.registry,
                        .sink = {pass_on, capture},
                        .slot_bytes = capture->counters.layout.slot_count * sizeof(uint64_t)};
-    capture->overhead =
-        (struct overhead){.registry = capture->namer.registry, .budget = inputs->settings->budget};
+    capture->overhead = (struct overhead){.registry = capture->namer.registry,
+                                          .costs = &capture->session.costs,
+                                          .budget = inputs->settings->budget};
     post_start(capture);
     int result = capture__attach_first(capture, inputs, error);
     if (!result)

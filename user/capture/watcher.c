@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/diag.h"
 #include "base/units.h"
+#include "base/worker.h"
 #include "capture/frames.h"
 
 #define SWEEP_MS 250
@@ -304,14 +304,10 @@ int watcher__start(struct watcher *watcher, struct error *error)
     pid_t first = pids->count ? pids->items[0] : watcher->command;
     if (first && watcher->first_pidfd < 0)
         watcher->first_pidfd = (int)syscall(SYS_pidfd_open, first, 0);
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&watcher->thread, NULL, watch, watcher);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    watcher->is_running = !failure;
-    return failure ? error__set(error, -failure, "cannot start a thread: %s", strerror(failure))
-                   : 0;
+    watcher->is_running = thread__start(&watcher->thread, watch, watcher);
+    return watcher->is_running
+               ? 0
+               : error__set(error, -EAGAIN, "cannot start a thread; raise ulimit -u");
 }
 
 void watcher__suspend(struct watcher *watcher)

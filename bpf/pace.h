@@ -1,0 +1,32 @@
+/* Times one stretch of the entry's work in a sample of calls. It is the same for every function,
+ * so it tells the loader how much slower probes run here than in its own hot loop: after a sleep,
+ * with cold caches, they can take ten times as long. */
+#pragma once
+
+#include "ring.h"
+
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
+
+/* The sample keeps step with no loop of the program's. Returns 0 for a call that is not in it. */
+static __always_inline __u64 pace_begin(const struct thread *thread)
+{
+    bool is_sampled = thread->last_sequence * GOLDEN_RATIO < ~0ULL / GT_CALLS_A_PACE ||
+                      thread->pid == gputrace_config.tracer_pid;
+    /* A program that ran earlier on this site has timed it, and warmed it. */
+    return is_sampled && !thread->stretch_ns ? bpf_ktime_get_ns() : 0;
+}
+
+static __always_inline void pace_end(struct thread *thread, __u64 begun_ns)
+{
+    if (begun_ns)
+        thread->stretch_ns = bpf_ktime_get_ns() - begun_ns;
+}
+
+/* For the entry that was just sent. */
+static __noinline void send_pace(const struct gt_header *entry, __u64 stretch_ns)
+{
+    struct gt_pace pace = {
+        {sizeof(pace), GT_RECORD_PACE, .time_ns = entry->time_ns, entry->pid, entry->tid},
+        stretch_ns};
+    ring_put(&pace, sizeof(pace), 0);
+}
