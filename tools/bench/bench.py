@@ -12,10 +12,18 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from call_costs import calls, switches, threads
 from processes import BenchError, Lab
-from sections import SECTIONS, Sizes
+from rounds import Row, Sizes
+from tracer_costs import formats, idle, latency, memory, recorder, report
+from whole_programs import budget, programs
+
+SECTIONS: dict[str, Callable[[Lab, Sizes], Iterator[Row]]] = {
+    section.__name__: section for section in (calls, threads, switches, formats, recorder, report,
+                                              memory, latency, idle, programs, budget)}
 
 
 def parse_arguments() -> argparse.Namespace:

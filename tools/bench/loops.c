@@ -78,7 +78,7 @@ static void launch_level_zero(void)
 static void launch_and_poll(void)
 {
     launch_level_zero();
-    for (int polls = 0; polls < 300000; polls++)
+    for (int polls = 0; polls < 1000000; polls++)
         zeEventQueryStatus((void *)0xe001);
 }
 
@@ -150,6 +150,7 @@ static void *repeat(void *context)
 static void measure(const struct loop *loop, double seconds, long thread_count)
 {
     pthread_t threads[MAX_THREADS];
+    turns_made = 0;
     double start = now();
     deadline = start + seconds;
     for (long i = 1; i < thread_count; i++)
@@ -175,9 +176,7 @@ int main(int argc, char **argv)
     if (loop->set_up)
         loop->set_up();
     puts("ready");
-    if (getchar() == EOF)
-        return 0;
-    measure(loop, strtod(argv[3], NULL), thread_count);
-    getchar();
+    while (getchar() != EOF)
+        measure(loop, strtod(argv[3], NULL), thread_count);
     _exit(0);
 }

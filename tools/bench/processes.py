@@ -1,10 +1,11 @@
 """Runs targets and tracers.
 
-A target sets itself up, prints `ready` and waits for a line. It then times its own loop, prints
-`SECONDS TURNS`, and ends when its input does. So no figure includes a start or an attach.
+A target sets itself up and prints `ready`. For each line that it reads, it times its own loop and
+prints `SECONDS TURNS`. It ends when its input does. So no figure includes a start or an attach.
 
-Each tracer has its own copy of the libraries: a probe belongs to a file, so the peers can stay
-attached through all the rounds, and nothing else on the machine is ever probed.
+A target has the last core to itself, as a rank would, and all else runs on the others. Each tracer
+has its own copy of the libraries: a probe belongs to a file, so the peers can stay attached through
+all the rounds, and nothing else on the machine is ever probed.
 """
 
 import json
@@ -24,7 +25,10 @@ Command = Sequence[object]
 Process = subprocess.Popen[str]
 Function = tuple[str, str]  # a library's file name, and a symbol
 
+OPENCL, LEVEL_ZERO, CUDA = "libOpenCL.so.1", "libze_loader.so.1", "libcuda.so.1"
+RECORD = "-w run.gputrace"
 PATIENCE_SECONDS = 60
+TIME_UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
 
 
 class BenchError(Exception):
@@ -44,9 +48,11 @@ class Timing:
 @dataclass
 class Traced:
     timing: Timing
+    untraced: Timing | None  # the same process, just before the tracer came
     calls: int
     lost: int
     estimate: float  # of the slowdown, as a fraction
+    delay: float  # the estimated seconds behind that
     cpu_seconds: float  # the tracer's, during the loop
     peak_bytes: int
 
@@ -122,11 +128,18 @@ def closing_number(said: str, pattern: str) -> float:
     return float(found[-1].replace(",", ""))
 
 
+def estimated_delay(said: str) -> float:
+    found = re.search(r"% \(([\d.]+)([num]?s), most", said)
+    return float(found[1]) * TIME_UNITS[found[2]] if found else 0
+
+
 class Lab:
     def __init__(self, build: Path, scratch: Path) -> None:
         self.gputrace = build / "gputrace"
         self.programs = build / "bench"
         self.scratch = scratch
+        self.cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, self.cores[:-1] or self.cores)
 
     def copy(self, owner: str) -> Path:
         folder = self.scratch / owner
@@ -155,11 +168,17 @@ class Lab:
             "ZE_ENABLE_ALT_DRIVERS": str(folder / "libze_test_driver.so"),
             "OCL_ICD_VENDORS": "pocl.icd",
             "POCL_CACHE_DIR": str(self.scratch / "pocl"),
+            "POCL_DEVICES": "basic",
             "PYOPENCL_NO_CACHE": "1",
         }
-        with self.start(command, env=environment) as process:
+        with self.start(["taskset", "-c", self.cores[-1], *command], env=environment) as process:
             await_line(process, process.stdout, "^ready")
             yield process
+
+    def on_all_cores(self, command: Command) -> Command:
+        """Also gives PoCL its worker threads."""
+        return ["taskset", "-c", ",".join(map(str, self.cores)), "env", "-u", "POCL_DEVICES",
+                *command]
 
     def loops(self, loop: str, turns: int = 1 << 62, seconds: float = 1e9,
               threads: int = 1) -> Command:
@@ -169,34 +188,38 @@ class Lab:
         with self.target(command, owner) as target:
             return run_loop(target)
 
-    def attach_command(self, target: Process, libraries: Sequence[str], flags: str) -> Command:
-        named = [f"--uprobe-lib={self.copy('gputrace') / library}" for library in libraries]
+    def attach_command(self, target: Process, libraries: Sequence[str], flags: str,
+                       owner: str = "gputrace") -> Command:
+        named = [f"--uprobe-lib={self.copy(owner) / library}" for library in libraries]
         return [self.gputrace, "-p", target.pid, *named, *flags.split()]
 
     @contextmanager
-    def attached(self, target: Process, libraries: Sequence[str], flags: str) -> Iterator[Process]:
-        with open(self.scratch / "stdout", "w") as out, self.start(
-                self.attach_command(target, libraries, flags), stdout=out,
+    def attached(self, target: Process, libraries: Sequence[str], flags: str,
+                 owner: str = "gputrace") -> Iterator[Process]:
+        with open(self.copy(owner) / "stdout", "w") as out, self.start(
+                self.attach_command(target, libraries, flags, owner), stdout=out,
                 stderr=subprocess.PIPE) as tracer:
             await_line(tracer, tracer.stderr, r"^gputrace: tracing ")
             yield tracer
             pipe(target.stdin).close()
 
-    def trace(self, command: Command, libraries: Sequence[str], flags: str = "") -> Traced:
-        with self.target(command, "gputrace") as target, \
-                self.attached(target, libraries, flags) as tracer:
-            memory = PeakMemory(tracer)
-            before = cpu_seconds(tracer.pid)
-            timing = run_loop(target)
-            spent = cpu_seconds(tracer.pid) - before
-            pipe(target.stdin).close()
-            said = pipe(tracer.stderr).read()
+    def trace(self, command: Command, libraries: Sequence[str], flags: str = "",
+              is_paired: bool = False) -> Traced:
+        with self.target(command, "gputrace") as target:
+            untraced = run_loop(target) if is_paired else None
+            with self.attached(target, libraries, flags) as tracer:
+                memory = PeakMemory(tracer)
+                before = cpu_seconds(tracer.pid)
+                timing = run_loop(target)
+                spent = cpu_seconds(tracer.pid) - before
+                pipe(target.stdin).close()
+                said = pipe(tracer.stderr).read()
         calls = int(closing_number(said, r"([\d,]+) calls?\b.* lost"))
         if tracer.returncode or not calls:
             raise BenchError(f"gputrace {flags} failed, or saw no call\n{said}")
-        return Traced(timing, calls, int(closing_number(said, r"([\d,]+) lost")),
-                      closing_number(said, r"overhead (?:over )?([\d.]+)%") / 100, spent,
-                      memory.bytes)
+        return Traced(timing, untraced, calls, int(closing_number(said, r"([\d,]+) lost")),
+                      closing_number(said, r"overhead (?:over )?([\d.]+)%") / 100,
+                      estimated_delay(said), spent, memory.bytes)
 
     def report(self, flags: str) -> tuple[float, int]:
         """The seconds that it took, and its peak memory."""

@@ -38,12 +38,11 @@ def main() -> None:
     turns = int(sys.argv[2])
     turn()
     print("ready", flush=True)
-    sys.stdin.readline()
-    start = time.perf_counter()
-    for _ in range(turns):
-        turn()
-    print(time.perf_counter() - start, turns, flush=True)
-    sys.stdin.readline()
+    while sys.stdin.readline():
+        start = time.perf_counter()
+        for _ in range(turns):
+            turn()
+        print(time.perf_counter() - start, turns, flush=True)
     # The interpreter's clean-up would count as traced time.
     os._exit(0)
 

@@ -26,13 +26,13 @@ try {
 
     setvbuf(stdout, nullptr, _IOLBF, 0);
     puts("ready");
-    getchar();
-    auto start = std::chrono::steady_clock::now();
-    for (long turn = 0; turn < turns; turn++)
-        viennacl::linalg::solve(matrix, right, settings);
-    std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
-    printf("%.9f %ld\n", spent.count(), turns);
-    getchar();
+    while (getchar() != EOF) {
+        auto start = std::chrono::steady_clock::now();
+        for (long turn = 0; turn < turns; turn++)
+            viennacl::linalg::solve(matrix, right, settings);
+        std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+        printf("%.9f %ld\n", spent.count(), turns);
+    }
     std::_Exit(0);
 } catch (...) {
     return 1;

@@ -1,0 +1,86 @@
+"""The tracer's own speed, memory and delays."""
+
+import signal
+import subprocess
+import time
+from collections.abc import Iterator
+from statistics import median
+
+from processes import CUDA, LEVEL_ZERO, RECORD, Lab, await_line, cpu_seconds, pipe
+from rounds import Row, Sizes
+
+FORMATS = ("text", "summary", "jsonl", "bench", "profile", "perfetto", "folded", "projections")
+MIB = 1 << 20
+
+
+def formats(lab: Lab, sizes: Sizes) -> Iterator[Row]:
+    command = lab.loops("launch-sync", seconds=sizes.flat_out_seconds)
+    for flags in [f"-o {name}:flat-out" for name in FORMATS] + ["-w flat-out"]:
+        run = lab.trace(command, [CUDA], flags)
+        for path in lab.scratch.glob("flat-out*"):
+            path.unlink()
+        yield (f"one thread flat out for {sizes.flat_out_seconds:g} s: `{flags.split(':')[0]}`",
+               f"{run.lost:,} lost of {2 * run.timing.turns:,}; the tracer takes "
+               f"{run.cpu_seconds / run.timing.seconds:.0%} of a core and "
+               f"{run.peak_bytes / MIB:.1f} MiB", "0 lost")
+
+
+def recorder(lab: Lab, sizes: Sizes) -> Iterator[Row]:
+    command = lab.loops("level-zero", sizes.scaled(200_000))
+    runs = [lab.trace(command, [LEVEL_ZERO], RECORD) for _ in range(sizes.rounds)]
+    rate = median(2 * run.calls / run.cpu_seconds for run in runs)
+    size = (lab.scratch / "run.gputrace").stat().st_size
+    yield "reader and recorder", f"{rate / 1e6:.1f} million records a CPU second", "3 million"
+    yield "a launch loop on disk", f"{size / runs[-1].calls:.1f} bytes a call", "24"
+
+
+def report(lab: Lab, sizes: Sizes) -> Iterator[Row]:
+    count = lab.trace(lab.loops("launch-sync", sizes.scaled(500_000)), [CUDA], RECORD).calls
+    for name, target in (("summary", "2 million"), ("jsonl", "1 million"), ("text", "")):
+        seconds = median(lab.report(f"--format {name} run.gputrace")[0]
+                         for _ in range(sizes.rounds))
+        yield (f"`report --format {name}`, launches and syncs",
+               f"{count / seconds / 1e6:.2f} million calls a second", target)
+
+
+def memory(lab: Lab, sizes: Sizes) -> Iterator[Row]:
+    live, replayed = [], []
+    for count in (sizes.many_calls // 10, sizes.many_calls):
+        run = lab.trace(lab.loops("launch-sync", count // 2), [CUDA], f"-c {RECORD}")
+        live.append(f"{run.peak_bytes / MIB:.1f} MiB at {count:,} calls")
+        replayed.append(f"{lab.report('run.gputrace')[1] / MIB:.1f} MiB at {count:,} calls")
+    yield "memory beside the ring, live", "; ".join(live), "100 MiB, and flat"
+    yield "memory in `report`", "; ".join(replayed), "100 MiB, and flat"
+
+
+def start_and_stop(lab: Lab) -> tuple[float, float]:
+    with lab.target(lab.loops("slow"), "gputrace") as target:
+        print(file=pipe(target.stdin), flush=True)
+        command = lab.attach_command(target, [LEVEL_ZERO], "--detail 3 --format jsonl")
+        start = time.perf_counter()
+        with lab.start(command, stderr=subprocess.DEVNULL) as tracer:
+            await_line(tracer, tracer.stdout, '"type":"call"')
+            first_call = time.perf_counter()
+            tracer.send_signal(signal.SIGINT)
+            pipe(tracer.stdout).read()
+            tracer.wait()
+            end = time.perf_counter()
+        target.terminate()
+    return first_call - start, end - first_call
+
+
+def latency(lab: Lab, sizes: Sizes) -> Iterator[Row]:
+    starts, stops = zip(*(start_and_stop(lab) for _ in range(sizes.rounds)))
+    yield "from start to the first call, all of Level Zero", f"{median(starts):.2f} s", "0.3 s"
+    yield "from Ctrl-C to the prompt", f"{median(stops):.2f} s", "0.5 s"
+
+
+def idle(lab: Lab, sizes: Sizes) -> Iterator[Row]:
+    seconds = 5 * sizes.scale
+    with lab.target(lab.loops("level-zero"), "gputrace") as target, \
+            lab.attached(target, [LEVEL_ZERO], "") as tracer:
+        time.sleep(0.5)
+        before = cpu_seconds(tracer.pid)
+        time.sleep(seconds)
+        share = (cpu_seconds(tracer.pid) - before) / seconds
+    yield "the tracer of an idle target", f"{share:.2%} of a core", "0.5%"
