@@ -38,7 +38,7 @@ static int read_stream(int fd, struct buffer *stream)
     recording__read_ahead(recording);
     assert_int_equal(read_all(recording, &again), result);
     assert_int_equal(again.size, stream->size);
-    assert_true(!again.size || !memcmp(again.bytes, stream->bytes, again.size));
+    assert_memory_equal(again.bytes, stream->bytes, stream->size);
     buffer__free(&again);
     free(path);
     return result;

@@ -40,6 +40,12 @@ static inline __attribute__((returns_nonnull)) void *vec__room(void *items, size
         (vec)->count++;                                                                     \
     } while (0)
 
+/* An initializer that takes over the room of `vec`, but none of its items. */
+#define VEC_EMPTIED(vec)                 \
+    {                                    \
+        (vec)->items, 0, (vec)->capacity \
+    }
+
 /* `item` points to each item in turn. */
 #define vec_each(item, vec)                              \
     for (__typeof__(*(vec)->items) *item = (vec)->items; \

@@ -104,11 +104,8 @@ void tree_lines__enqueue(struct tree_lines *lines, struct line *line)
 static void add_cell(struct buffer *out, const char *text, size_t width)
 {
     size_t length = strlen(text);
-    size_t padding = length < width ? width - length : 1;
-    char *cell = buffer__room(out, padding + length);
-    out->size += padding + length;
-    memset(cell, ' ', padding);
-    memcpy(cell + padding, text, length);
+    buffer__fill(out, ' ', length < width ? width - length : 1);
+    buffer__add(out, text, length);
 }
 
 static void print_heading(struct tree_lines *lines)

@@ -14,6 +14,8 @@
 
 /* For the outputs. */
 #define SPARE_DESCRIPTORS 32
+#define CACHE_LINE_BYTES 64
+#define PREFETCH_BYTES 1024
 
 struct recording {
     int fd; /* -1 between the chunks of one that is opened for each */
@@ -224,6 +226,9 @@ int recording__next(struct recording *recording, const struct gt_header **record
             return result;
     }
     *record = (const void *)(recording->records.bytes + recording->next);
+    /* A chunk that was read ahead lies in another processor's cache. */
+    for (size_t at = 0; at < (*record)->size; at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const void *)((uintptr_t)*record + PREFETCH_BYTES + at));
     recording->next += (*record)->size;
     return 1;
 }

@@ -83,10 +83,10 @@ static struct open_work *new_open(struct correlation *correlation)
         table__put(&correlation->open, (uintptr_t)open, 0, open);
     }
     correlation->spare = open->next_spare;
-    *open = (struct open_work){
-        .work = {.waited = open->work.waited,
-                 .submitted = open->work.submitted,
-                 .changes = {open->work.changes.items, 0, open->work.changes.capacity}}};
+    const struct work *old = &open->work;
+    *open = (struct open_work){.work = {.waited.held = VEC_EMPTIED(&old->waited.held),
+                                        .submitted.held = VEC_EMPTIED(&old->submitted.held),
+                                        .changes = VEC_EMPTIED(&old->changes)}};
     return open;
 }
 

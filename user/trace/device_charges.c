@@ -139,11 +139,11 @@ static void begin_wait(struct device_process *state, const struct call *call)
     struct device_wait *wait = state->owner->spare_wait;
     state->owner->spare_wait = NULL;
     wait = wait ? wait : xcalloc(1, sizeof(*wait));
-    *wait = (struct device_wait){.id = call->id,
-                                 .start_ns = call->start_ns,
-                                 .end_ns = call->start_ns + call->duration_ns,
-                                 .covered = wait->covered};
-    wait->covered.forgotten = work->waited.forgotten;
+    *wait = (struct device_wait){
+        .id = call->id,
+        .start_ns = call->start_ns,
+        .end_ns = call->start_ns + call->duration_ns,
+        .covered = {.held = VEC_EMPTIED(&wait->covered.held), .forgotten = work->waited.forgotten}};
     vec_each (each, &work->waited.held)
         cover(wait, *each);
     cover(wait, work->operation);

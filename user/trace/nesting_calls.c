@@ -91,7 +91,7 @@ static void leave_region(struct open_call *open)
     struct table *regions = &process_of(open)->regions;
     uint64_t region = open->stack_pointer >> REGION_BITS;
     struct open_call *first = table__get(regions, region, 0), **link = &first;
-    while (*link != open)
+    while (*link && *link != open)
         link = &(*link)->next_in_region;
     *link = open->next_in_region;
     if (first)

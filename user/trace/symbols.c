@@ -76,13 +76,13 @@ static bool parse_frame(struct code_frame *frame, const char *field, size_t size
     return true;
 }
 
-static const char *stub_in(const struct symbol *symbol)
+static const char *stub_in(const char *name, const struct code_frame *frames, size_t count)
 {
-    if (strstr(symbol->name, STUB_MARK))
-        return symbol->name;
-    for (size_t i = 0; i < symbol->frame_count; i++)
-        if (strstr(symbol->frames[i].function, STUB_MARK))
-            return symbol->frames[i].function;
+    if (strstr(name, STUB_MARK))
+        return name;
+    for (size_t i = 0; i < count; i++)
+        if (strstr(frames[i].function, STUB_MARK))
+            return frames[i].function;
     return NULL;
 }
 
@@ -99,11 +99,10 @@ void process__add_symbol(struct process *process, const struct gt_header *record
                             parse_frame(&frames[count], field, size);)
         frames[count++].module = record__text(record, TAG_FILE);
     stored->symbol = xmalloc(sizeof(struct symbol) + count * sizeof(*frames));
-    *stored->symbol = (struct symbol){.name = record__text(record, TAG_SYMBOL),
-                                      .module = record__text(record, TAG_FILE),
-                                      .frame_count = count};
+    const char *name = record__text(record, TAG_SYMBOL);
+    *stored->symbol =
+        (struct symbol){name, record__text(record, TAG_FILE), stub_in(name, frames, count), count};
     memcpy(stored->symbol->frames, frames, count * sizeof(*frames));
-    stored->symbol->stub = stub_in(stored->symbol);
     stored->replaced =
         table__put(&process->symbols, record__number(record, TAG_ADDRESS, 0), 0, stored);
 }
