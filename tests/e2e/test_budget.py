@@ -98,6 +98,12 @@ def test_allocations_are_not_counted_once_their_frees_are_not(lab):
     assert not trace.named("cuMemAlloc_v2")
 
 
+def test_totals_say_that_they_are_incomplete(lab):
+    lab.gputrace(f"{PLAIN} --budget 1% -w run.gpt -- ./plain leaf=100000")
+    for name in ("summary", "profile"):
+        assert "(incomplete: --budget" in lab.gputrace(f"report --format {name} run.gpt").out
+
+
 def test_a_quiet_program_keeps_all_its_probes(lab):
     trace = lab.trace(f"{PLAIN} --budget 1%", "./plain repeat=10 leaf=2 sleep=20")
     assert len(trace.calls) == 30 and not trace.notes("budget")

@@ -2,7 +2,7 @@
 #include "base/arena.h"
 #include "base/escape.h"
 #include "base/units.h"
-#include "output/formats.h"
+#include "output/section.h"
 #include "trace/work.h"
 
 #define MAX_DEPTH 64
@@ -110,9 +110,7 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
         buffer__printf(out, "(incomplete: %s calls are past %d levels or %s paths)\n",
                        units__grouped(profile->left_out).text, MAX_DEPTH,
                        units__grouped(MAX_PATHS).text);
-    if (totals->lost_calls)
-        buffer__printf(out, "(incomplete: %s call%s lost)\n",
-                       units__grouped(totals->lost_calls).text, plural(totals->lost_calls));
+    section__add_gaps(out, totals);
     buffer__char(out, '\n');
 }
 

@@ -35,18 +35,27 @@ void section__sort(struct section *section)
     vec_sort(&section->rows, heaviest_first);
 }
 
-void section__print_grid(struct section *section, struct grid *grid,
+void section__add_gaps(struct buffer *out, const struct trace_totals *totals)
+{
+    uint64_t lost = totals->lost_calls + totals->lost_exits;
+    if (lost)
+        buffer__printf(out, "(incomplete: %s call%s lost in whole or part)\n",
+                       units__grouped(lost).text, plural(lost));
+    if (totals->has_budget_gaps)
+        buffer__text(out, "(incomplete: --budget took some probes off)\n");
+}
+
+void section__print_grid(const struct output_settings *settings, struct grid *grid,
                          const struct trace_totals *totals)
 {
-    struct buffer *out = &section->settings.writer->buffer;
+    struct buffer *out = &settings->writer->buffer;
     size_t start = out->size;
-    uint64_t lost = totals->lost_calls + totals->lost_exits;
-    grid__print(grid, out, section->settings.uses_colour);
-    if (out->size == start || !lost)
+    grid__print(grid, out, settings->uses_colour);
+    if (out->size == start)
         return;
     out->size--;
-    buffer__printf(out, "(incomplete: %s call%s lost in whole or part)\n\n",
-                   units__grouped(lost).text, plural(lost));
+    section__add_gaps(out, totals);
+    buffer__char(out, '\n');
 }
 
 void section__print(struct section *section, const struct section_layout *layout,
@@ -61,7 +70,7 @@ void section__print(struct section *section, const struct section_layout *layout
     }
     if (section->rows.count > MAX_PRINTED_ROWS)
         grid__add_rest(&grid, "", section->rows.count - MAX_PRINTED_ROWS);
-    section__print_grid(section, &grid, totals);
+    section__print_grid(&section->settings, &grid, totals);
 }
 
 void section__free(struct observer *observer)

@@ -38,8 +38,10 @@ static inline void *section__find(const struct section *section, uint64_t a, uin
 void *section__new_row(struct section *section, uint64_t a, uint64_t b, const char *name,
                        size_t size);
 void section__sort(struct section *section);
-/* Prints the grid, and says if calls were lost. */
-void section__print_grid(struct section *section, struct grid *grid,
+/* A line for each reason why any total may be too low. */
+void section__add_gaps(struct buffer *out, const struct trace_totals *totals);
+/* Prints the grid, and those lines. */
+void section__print_grid(const struct output_settings *settings, struct grid *grid,
                          const struct trace_totals *totals);
 void section__print(struct section *section, const struct section_layout *layout,
                     const struct trace_totals *totals);

@@ -2,8 +2,7 @@
 #include "base/histogram.h"
 #include "base/table.h"
 #include "output/counter_columns.h"
-#include "output/grid.h"
-#include "output/summary.h"
+#include "output/section.h"
 
 /* One bar for each factor of ten: under 1us, under 10us, ..., and 1s or more. */
 #define BARS 8
@@ -175,7 +174,6 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
     static const char *const titles[] = {"CALLS", "COUNT", "TOTAL", "SELF",     "MEAN",
                                          "P50",   "P99",   "MAX",   "<1us..1s", NULL};
     struct calls_section *section = (void *)observer;
-    (void)totals;
     struct grid grid = {0};
     grid__columns(&grid, titles);
     if (section->has_off_cpu) {
@@ -191,7 +189,7 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
     vec_sort(&section->rows, longest_first);
     vec_each (row, &section->rows)
         add_row(section, &grid, *row);
-    grid__print(&grid, &section->settings.writer->buffer, section->settings.uses_colour);
+    section__print_grid(&section->settings, &grid, totals);
 }
 
 static void release(struct observer *observer)

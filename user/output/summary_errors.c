@@ -2,8 +2,7 @@
  */
 #include "base/units.h"
 #include "output/call_text.h"
-#include "output/grid.h"
-#include "output/summary.h"
+#include "output/section.h"
 #include "trace/symbols.h"
 
 /* A status such as LAPACK's info can take any number of values. */
@@ -64,7 +63,6 @@ static void leave(struct observer *observer, const struct call *call)
 static void finish(struct observer *observer, const struct trace_totals *totals)
 {
     struct errors_section *section = (void *)observer;
-    (void)totals;
     struct grid grid = {0};
     grid__column(&grid, "ERRORS", true);
     grid__column(&grid, "COUNT", false);
@@ -79,7 +77,7 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
         grid__cellf(&grid, "%.6f", (double)row->first_ns / NS_PER_S);
         grid__cell(&grid, row->site);
     }
-    grid__print(&grid, &section->settings.writer->buffer, section->settings.uses_colour);
+    section__print_grid(&section->settings, &grid, totals);
 }
 
 static void release(struct observer *observer)

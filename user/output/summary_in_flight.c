@@ -1,7 +1,6 @@
 /* IN FLIGHT: the calls that had not returned when the trace or their process ended. */
 #include "base/units.h"
-#include "output/grid.h"
-#include "output/summary.h"
+#include "output/section.h"
 #include "output/work_text.h"
 
 #define MAX_ROWS 1000
@@ -60,7 +59,6 @@ static int by_thread(const void *left, const void *right)
 static void finish(struct observer *observer, const struct trace_totals *totals)
 {
     struct in_flight_section *section = (void *)observer;
-    (void)totals;
     struct grid grid = {0};
     grid__column(&grid, "IN FLIGHT", true);
     if (section->has_ranks)
@@ -88,7 +86,7 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
     }
     if (section->left_out)
         grid__add_rest(&grid, "", section->left_out);
-    grid__print(&grid, &section->settings.writer->buffer, section->settings.uses_colour);
+    section__print_grid(&section->settings, &grid, totals);
 }
 
 static void release(struct observer *observer)

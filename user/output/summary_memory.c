@@ -190,7 +190,7 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
     for (enum memory_kind kind = MEMORY_KINDS; kind--;)
         if (memory->kinds[kind].allocations || memory->kinds[kind].frees)
             add_kind(memory, &grid, kind);
-    section__print_grid(&memory->section, &grid, totals);
+    section__print_grid(&memory->section.settings, &grid, totals);
 }
 
 static void release(struct observer *observer)

@@ -2,8 +2,7 @@
  * collectives, so the time in those is shown apart and does not make a rank slow. */
 #include "base/escape.h"
 #include "base/units.h"
-#include "output/grid.h"
-#include "output/summary.h"
+#include "output/section.h"
 
 #define SLOWEST_ROWS 12
 #define FASTEST_ROWS 4
@@ -143,7 +142,6 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
     static const char *const titles[] = {"CALLS", "FAILED", "IN CALLS", "VS MEAN", "IN COMM"};
     struct ranks_section *section = (void *)observer;
     size_t count = section->ranks.count;
-    (void)totals;
     if (count < 2)
         return;
     vec_sort(&section->ranks, slowest_first);
@@ -167,7 +165,7 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
             grid__end_row(&grid);
         }
     }
-    grid__print(&grid, &section->settings.writer->buffer, section->settings.uses_colour);
+    section__print_grid(&section->settings, &grid, totals);
     if (mean_ns > 0)
         print_verdict(section, mean_ns);
 }

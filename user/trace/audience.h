@@ -35,6 +35,7 @@ struct trace_totals {
     uint64_t lost_calls, lost_exits;
     uint64_t duration_ns;
     bool is_truncated;
+    bool has_budget_gaps; /* --budget took probes off, so some calls were not even counted */
     /* The slowdown that the probes are estimated to have caused, in the stream that had most. */
     bool has_overhead;
     double overhead;

@@ -77,6 +77,7 @@ static void take_note(struct trace *trace, const struct gt_header *record)
                               .duration_ns = record__number(record, TAG_DURATION_NS, 0),
                               .host = trace->nesting.host,
                               .stream = trace->nesting.stream};
+    trace->audience->totals.has_budget_gaps |= !strcmp(note.kind, "budget");
     audience__tell(trace->audience, note, &note);
 }
 
