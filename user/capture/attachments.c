@@ -34,6 +34,18 @@ static void announce(struct session *session, const struct attachment *attachmen
     buffer__free(&text);
 }
 
+int attachments__plan(struct attachments *attachments, struct probed_image *image, pid_t pid,
+                      const struct probe_set **planned, struct error *error)
+{
+    bool is_safe = must_avoid_kernel_returns(attachments, pid);
+    struct probe_set **set = &image->probe_sets[is_safe];
+    int result = *set ? 0
+                      : probe_set__make(set, attachments->session, &attachments->registry, image,
+                                        is_safe, error);
+    *planned = *set;
+    return result;
+}
+
 int attachments__ensure(struct attachments *attachments, struct probed_image *image, pid_t pid,
                         struct attachment **found, struct error *error)
 {
@@ -43,11 +55,8 @@ int attachments__ensure(struct attachments *attachments, struct probed_image *im
             return 0;
     }
     struct session *session = attachments->session;
-    bool is_safe = must_avoid_kernel_returns(attachments, pid);
-    struct probe_set **set = &image->probe_sets[is_safe];
-    int result =
-        *set ? 0 : probe_set__make(set, session, &attachments->registry, image, is_safe, error);
-    struct attachment made = {.image = image, .set = *set, .pid = pid};
+    struct attachment made = {.image = image, .pid = pid};
+    int result = attachments__plan(attachments, image, pid, &made.set, error);
     if (!result)
         result = attachment__link(&made, session, NULL, error);
     if (result)

@@ -11,6 +11,9 @@ struct attachments {
     bool announces; /* off at first, since the opening line lists them */
 };
 
+/* The slow part of attaching, which leaves the process alone: choosing functions and sites. */
+int attachments__plan(struct attachments *attachments, struct probed_image *image, pid_t pid,
+                      const struct probe_set **planned, struct error *error);
 /* Finds the attachment or makes it. Returns -ESRCH if the process has gone. */
 int attachments__ensure(struct attachments *attachments, struct probed_image *image, pid_t pid,
                         struct attachment **found, struct error *error);

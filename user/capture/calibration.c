@@ -1,6 +1,7 @@
 #include "capture/calibration.h"
 
 #include <bpf/bpf.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -131,7 +132,7 @@ static void take_record(void *context, const struct gt_header *record)
 static uint64_t drain(struct bench *bench)
 {
     bench->stretch_sum = bench->stretch_count = 0;
-    ring__drain(bench->ring, (struct record_sink){take_record, bench});
+    ring__drain(bench->ring, (struct record_sink){take_record, bench}, UINT_MAX);
     return bench->stretch_count ? bench->stretch_sum / bench->stretch_count : 0;
 }
 

@@ -8,8 +8,11 @@
 /* Ticks let outputs notice that a call has stayed open. Once all is quiet they would only make a
  * recording grow. */
 #define TICK_NS (100 * NS_PER_MS)
-#define SWEEP_NS NS_PER_S
 #define QUIET_NS (2 * NS_PER_S)
+/* A busy target never lets the ring run empty, and there are other things to see to. */
+#define BATCH_RECORDS 16384
+#define BUDGET_BATCH_RECORDS 1024
+#define SWEEP_NS NS_PER_S
 /* For a probe that was already running when the stop flag was set. */
 #define SETTLE_US 2000
 
@@ -25,6 +28,8 @@ static void take_record(void *context, const struct gt_header *record)
     overhead__take(&capture->overhead, record);
     if (record->kind == GT_RECORD_PACE)
         return;
+    if (record->kind == GT_RECORD_TASK)
+        capture->task_event_ns = record->time_ns;
     if (capture->in_progress.count && record->kind == GT_RECORD_ENTRY)
         in_progress__confirm(&capture->in_progress, record, capture->sink);
     namer__take(&capture->namer, record);
@@ -32,7 +37,8 @@ static void take_record(void *context, const struct gt_header *record)
 
 static bool drain(struct capture *capture)
 {
-    return ring__drain(capture->ring, (struct record_sink){take_record, capture});
+    return ring__drain(capture->ring, (struct record_sink){take_record, capture},
+                       capture->overhead.budget ? BUDGET_BATCH_RECORDS : BATCH_RECORDS);
 }
 
 /* The closing line would come too late for a job that is being held up. */
@@ -86,6 +92,23 @@ void capture__halt(struct capture *capture)
         capture->halted_ns = clock_ns(CLOCK_MONOTONIC);
 }
 
+static void add_overhead(const struct capture *capture, struct buffer *end)
+{
+    struct buffer names = {0};
+    uint64_t delay_ns = overhead__delay_ns(&capture->overhead);
+    if (capture->watcher.held_ns > delay_ns)
+        buffer__text(&names, "attaching");
+    overhead__name_costliest(&capture->overhead, &names);
+    record__add_number(end, TAG_OVERHEAD_NS, delay_ns + capture->watcher.held_ns);
+    record__add_text(end, TAG_NAME, buffer__string(&names));
+    buffer__free(&names);
+    /* The program's end is noticed some time after its last process has gone. */
+    bool has_ended = capture->watcher.is_finished && capture->task_event_ns > capture->started_ns;
+    record__add_number(end, TAG_DURATION_NS,
+                       (has_ended ? capture->task_event_ns : capture->halted_ns) -
+                           capture->started_ns);
+}
+
 void capture__finish(struct capture *capture)
 {
     /* The watcher's last look at the stacks must come while returns are still recorded. */
@@ -106,16 +129,8 @@ void capture__finish(struct capture *capture)
     record__begin(&record, RECORD_END, capture->halted_ns, 0);
     record__add_number(&record, TAG_LOST_CALLS, losses.calls);
     record__add_number(&record, TAG_UNSPILLED, losses.unspilled);
-    if (capture->session.costs.is_measured) {
-        struct buffer names = {0};
-        uint64_t delay_ns = overhead__delay_ns(&capture->overhead);
-        if (capture->watcher.held_ns > delay_ns)
-            buffer__text(&names, "attaching");
-        overhead__name_costliest(&capture->overhead, &names);
-        record__add_number(&record, TAG_OVERHEAD_NS, delay_ns + capture->watcher.held_ns);
-        record__add_text(&record, TAG_NAME, buffer__string(&names));
-        buffer__free(&names);
-    }
+    if (capture->session.costs.is_measured)
+        add_overhead(capture, &record);
     deliver_new(capture, &record);
 }
 

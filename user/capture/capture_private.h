@@ -26,6 +26,7 @@ struct capture {
     watched_calls in_progress;
     uint64_t swept_ns;
     bool saw_calls, is_behind, has_warned;
+    uint64_t started_ns, task_event_ns; /* the first probes were on; the last fork, exec or exit */
     uint64_t active_ns, ticked_ns;
     _Atomic uint64_t halted_ns;
 };

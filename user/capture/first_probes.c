@@ -101,6 +101,9 @@ static int attach_to_running(struct capture *capture, struct error *error)
     vec_each (pid, &session->settings->pids)
         if (!result)
             result = add_process(session, *pid, error);
+    vec_each (pid, &session->settings->pids)
+        if (!result)
+            result = targets__plan(&capture->watcher.targets, *pid, error);
     if (result)
         return result;
     struct thread_stacks stacks;

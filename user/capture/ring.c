@@ -8,16 +8,13 @@
 
 #include "base/diag.h"
 
-/* A busy target never lets the ring run empty, and the caller has other things to see to. */
-#define BATCH_RECORDS 16384
-
 struct ring {
     struct ring_buffer *buffer;
     int epoll;
     volatile bool *reader_sleeps;
     struct outbox *outbox;
     struct record_sink sink;
-    uint64_t records_read;
+    uint64_t records_read, batch_end;
 
     int spill_map;
     const volatile __u64 *spill_count;
@@ -62,7 +59,7 @@ static int take_record(void *context, void *data, size_t size)
         deliver_spilled(ring, record->time_ns);
     }
     ring->sink.take(ring->sink.context, record);
-    return ++ring->records_read % BATCH_RECORDS ? 0 : -EAGAIN;
+    return ++ring->records_read != ring->batch_end ? 0 : -EAGAIN;
 }
 
 int ring__open(struct ring **opened, struct programs *programs, struct outbox *outbox,
@@ -100,9 +97,10 @@ void ring__wait(struct ring *ring, int timeout_ms)
     epoll_wait(ring->epoll, events, ARRAY_SIZE(events), timeout_ms);
 }
 
-bool ring__drain(struct ring *ring, struct record_sink sink)
+bool ring__drain(struct ring *ring, struct record_sink sink, unsigned limit)
 {
     ring->sink = sink;
+    ring->batch_end = ring->records_read + limit;
     collect_spilled(ring);
     uint64_t spilled_until = ring->spilled.count ? ring->spilled.items[0].header.time_ns : 0;
     uint64_t before = ring->records_read;

@@ -12,7 +12,7 @@ int ring__open(struct ring **opened, struct programs *programs, struct outbox *o
 /* Returns when the ring is filling up, `wake_fd` is written to, or the time is over. */
 void ring__wait(struct ring *ring, int timeout_ms);
 void ring__wake_on(struct ring *ring, int wake_fd);
-/* Delivers a batch. Returns true if that emptied the ring. */
-bool ring__drain(struct ring *ring, struct record_sink sink);
+/* Delivers up to `limit` records. Returns true if that emptied the ring. */
+bool ring__drain(struct ring *ring, struct record_sink sink, unsigned limit);
 uint64_t ring__records_read(const struct ring *ring);
 void ring__close(struct ring *ring);

@@ -116,6 +116,7 @@ static int attach(struct capture *capture, const struct capture_inputs *inputs, 
         result = explain__check_globs(&capture->watcher, error);
     if (result)
         return result;
+    capture->started_ns = clock_ns(CLOCK_MONOTONIC);
     explain__start(&capture->watcher, &capture->counters);
     if (inputs->settings->resources)
         capture->nvml = nvml__start(&capture->session.outbox);

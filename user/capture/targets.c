@@ -303,6 +303,27 @@ static int take_mapping(struct targets *targets, struct target *target,
     return 0;
 }
 
+int targets__plan(struct targets *targets, pid_t pid, struct error *error)
+{
+    mapping_list mappings = {0};
+    mappings__read(&mappings, pid);
+    int result = 0;
+    vec_each (mapping, &mappings) {
+        struct error unused; /* the scan tries again, and has other ways */
+        struct probed_image *image = NULL;
+        const struct probe_set *set;
+        int fd = !result && library_choice__suggests(&targets->session->choice, mapping->path)
+                     ? mapping__open(mapping, pid, &unused)
+                     : -1;
+        if (fd >= 0)
+            result = images__inspect(&targets->images, fd, mapping->path, &image, error);
+        if (image)
+            result = attachments__plan(&targets->attachments, image, pid, &set, error);
+    }
+    mappings__free(&mappings);
+    return result;
+}
+
 int targets__scan(struct targets *targets, pid_t pid, uint64_t since_ns, struct error *error)
 {
     struct session *session = targets->session;

@@ -28,6 +28,10 @@ void targets__init(struct targets *targets, struct session *session);
 /* Moves all links to `closing`. */
 void targets__free(struct targets *targets, fd_list *closing);
 
+/* Does the slow part of a first scan ahead of it. Otherwise a busy process would pay for one
+ * library's probes, unwatched, while the next is decoded. */
+int targets__plan(struct targets *targets, pid_t pid, struct error *error);
+
 /* For targets__scan: the process cannot have run the new mappings, or tracing starts only now. */
 #define NOTHING_MISSED UINT64_MAX
 

@@ -116,7 +116,8 @@ static void take_overhead(struct trace *trace, const struct gt_header *end)
 {
     struct trace_totals *totals = &trace->audience->totals;
     uint64_t delay_ns = record__number(end, TAG_OVERHEAD_NS, UINT64_MAX);
-    uint64_t traced_ns = end->time_ns - trace->nesting.origin_ns;
+    uint64_t traced_ns =
+        record__number(end, TAG_DURATION_NS, end->time_ns - trace->nesting.origin_ns);
     if (delay_ns == UINT64_MAX)
         return;
     /* Where nearly all the time went to probes, what is left of it is mostly error. */
