@@ -258,6 +258,7 @@ struct gt_sample {
 struct gt_pace {
     struct gt_header header;
     __u64 stretch_ns;
+    __u64 stack_ns; /* to copy the stack, whose depth varies */
 };
 
 /* What the task iterator writes for each thread of a traced process. */

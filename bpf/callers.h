@@ -6,23 +6,22 @@
 
 #define PAGE_BYTES 4096
 
-/* Page by page: the copy may run past the stack's end, and a large frame's untouched pages cannot
- * be read. Those come out as zeros. */
-static __always_inline __u64 copy_stack(void *to, __u64 from, const __u64 capacity)
+/* Page by page, since a large frame's untouched pages cannot be read. Those come out as zeros. */
+static __always_inline __u64 copy_stack(void *to, __u64 from, __u64 depth, const __u64 capacity)
 {
     __u64 first = PAGE_BYTES - from % PAGE_BYTES, at = 0;
     OPAQUE(first);
     if (first > PAGE_BYTES)
         return 0;
     bpf_probe_read_user(to, first, (void *)from);
-    for (; at + 2 * PAGE_BYTES <= capacity; at += PAGE_BYTES)
+    for (; at + 2 * PAGE_BYTES <= capacity && first + at < depth; at += PAGE_BYTES)
         bpf_probe_read_user(to + first + at, PAGE_BYTES, (void *)(from + first + at));
     return first + at;
 }
 
 /* The ring takes only sizes that are constants. */
 static __always_inline void send_stack_of(struct pt_regs *regs, const struct entering *call,
-                                          const __u64 capacity)
+                                          __u64 depth, const __u64 capacity)
 {
     struct thread *thread = call->thread;
     struct gt_raw_stack *record =
@@ -44,7 +43,7 @@ static __always_inline void send_stack_of(struct pt_regs *regs, const struct ent
         record->replaced[i].stack_pointer = frame->stack_pointer & known;
         record->replaced[i].return_address = frame->return_address;
     }
-    record->stack_bytes = copy_stack(record + 1, regs->sp, capacity);
+    record->stack_bytes = copy_stack(record + 1, regs->sp, depth, capacity);
     bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
 }
 
@@ -54,9 +53,9 @@ static __noinline void send_stack(struct pt_regs *regs, const struct entering *c
     __u64 depth = call->is_own_stack ? call->thread->stack_high - call->stack_pointer : call->above;
     __u64 room = gputrace_config.ring_bytes / 2, fill = ring_fill();
     if (depth <= PAGE_BYTES && fill + 2 * PAGE_BYTES < room)
-        send_stack_of(regs, call, 2 * PAGE_BYTES);
+        send_stack_of(regs, call, depth, 2 * PAGE_BYTES);
     else if (depth <= 3 * PAGE_BYTES && fill + 4 * PAGE_BYTES < room)
-        send_stack_of(regs, call, 4 * PAGE_BYTES);
+        send_stack_of(regs, call, depth, 4 * PAGE_BYTES);
     else if (fill + 12 * PAGE_BYTES < room)
-        send_stack_of(regs, call, 12 * PAGE_BYTES);
+        send_stack_of(regs, call, depth, 12 * PAGE_BYTES);
 }

@@ -145,12 +145,15 @@ int gputrace_enter(struct pt_regs *regs)
         return 0;
     }
     bool has_exit = false, is_sent = false;
-    __u64 fill = ring_fill();
+    __u64 fill = ring_fill(), stack_ns = 0;
     if (ring_admits_entry(thread, fill)) {
         reading = (struct reading){scratch, plan};
         draft_entry(&call, &reading, GT_COOKIE_PROBE(cookie), has_stack_words);
-        if (gputrace_config.takes_stacks)
+        if (gputrace_config.takes_stacks) {
+            stack_ns = bpf_ktime_get_ns();
             send_stack(regs, &call);
+            stack_ns = bpf_ktime_get_ns() - stack_ns;
+        }
         has_exit = keep_frame(task, thread, plan, &scratch->frame);
         scratch->header.flags |= has_exit ? 0 : GT_ENTRY_NO_EXIT;
         /* Last, so that the call is not charged for the work above. */
@@ -161,7 +164,7 @@ int gputrace_enter(struct pt_regs *regs)
         forget_frame(thread, plan, &call, has_exit);
         lose_call(thread, !plan->is_uncounted);
     } else if (stretch_ns) {
-        send_pace(&scratch->header, stretch_ns);
+        send_pace(&scratch->header, stretch_ns, stack_ns);
     }
     if (call.is_own_stack && has_exit)
         push_mark(&call, program_counter(regs));

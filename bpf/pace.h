@@ -23,10 +23,11 @@ static __always_inline void pace_end(struct thread *thread, __u64 begun_ns)
 }
 
 /* For the entry that was just sent. */
-static __noinline void send_pace(const struct gt_header *entry, __u64 stretch_ns)
+static __noinline void send_pace(const struct gt_header *entry, __u64 stretch_ns, __u64 stack_ns)
 {
     struct gt_pace pace = {
         {sizeof(pace), GT_RECORD_PACE, .time_ns = entry->time_ns, entry->pid, entry->tid},
-        stretch_ns};
+        stretch_ns,
+        stack_ns};
     ring_put(&pace, sizeof(pace), 0);
 }

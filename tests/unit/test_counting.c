@@ -86,13 +86,15 @@ static void test_a_cold_probe_costs_as_much_more_as_its_stretch_takes(void **sta
     (void)state;
     const struct probe_costs costs = {.entry = 1200, .kernel_return = 800, .stretch = 200};
     const struct {
-        uint64_t stretch_ns, call_ns;
-    } cases[] = {{200, 2000}, {1000, 10000}, {150, 1500}, {1, 1000}, {NS_PER_S, 48000}};
+        uint64_t stretch_ns, stack_ns, call_ns;
+    } cases[] = {{200, 0, 2000}, {1000, 0, 10000},     {150, 0, 1500},
+                 {1, 0, 1000},   {NS_PER_S, 0, 48000}, {200, 7000, 9000}};
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         struct overhead overhead = {.registry = &registry, .costs = &costs};
         call(&overhead, LAUNCH, 1, &(uint64_t){NS_PER_MS}, 1000);
         struct gt_pace pace = {{.kind = GT_RECORD_PACE, .time_ns = NS_PER_MS, .tid = 1},
-                               cases[i].stretch_ns};
+                               cases[i].stretch_ns,
+                               cases[i].stack_ns};
         overhead__take(&overhead, &pace.header);
         call(&overhead, LAUNCH, 1, &(uint64_t){2 * NS_PER_MS}, 1000);
         call(&overhead, SETTER, 1, &(uint64_t){3 * NS_PER_MS}, 1000);

@@ -17,8 +17,9 @@
 #define WARMING_CALLS 4
 #define READS 4
 #define STUB_BYTES 16
-/* Times the hot stretch. Any longer, and the probe was most likely interrupted. */
-#define COLDEST_STRETCH 24
+/* A probe that took longer than these was most likely interrupted. */
+#define COLDEST_STRETCHES 24 /* times the hot one */
+#define LONGEST_STACK_NS 200000
 
 /* Both return after one instruction. */
 #ifdef __x86_64__
@@ -47,8 +48,9 @@ static const enum gt_returns trial_returns[TRIALS] = {
 struct bench {
     const char *code;
     struct ring *ring;
-    uint64_t times[TRIALS][ROUNDS], stretches[ROUNDS];
-    uint64_t stretch_sum, stretch_count;
+    uint64_t times[TRIALS][ROUNDS], stretches[ROUNDS], stacks[ROUNDS];
+    struct gt_pace pace_sum;
+    uint64_t paces;
 };
 
 /* Past every number that a real probe can have. */
@@ -122,18 +124,23 @@ static int link_stubs(struct session *session, int fd, fd_list *links)
 static void take_record(void *context, const struct gt_header *record)
 {
     struct bench *bench = context;
+    const struct gt_pace *pace = (const void *)record;
     if (record->kind != GT_RECORD_PACE)
         return;
-    bench->stretch_sum += ((const struct gt_pace *)record)->stretch_ns;
-    bench->stretch_count++;
+    bench->pace_sum.stretch_ns += pace->stretch_ns;
+    bench->pace_sum.stack_ns += pace->stack_ns;
+    bench->paces++;
 }
 
-/* Returns the mean of the stretches that were in the ring. */
-static uint64_t drain(struct bench *bench)
+/* Returns the mean of the paces that were in the ring. */
+static struct gt_pace drain(struct bench *bench)
 {
-    bench->stretch_sum = bench->stretch_count = 0;
+    bench->pace_sum = (struct gt_pace){0};
+    bench->paces = 0;
     ring__drain(bench->ring, (struct record_sink){take_record, bench}, UINT_MAX);
-    return bench->stretch_count ? bench->stretch_sum / bench->stretch_count : 0;
+    uint64_t count = bench->paces ? bench->paces : 1;
+    return (struct gt_pace){.stretch_ns = bench->pace_sum.stretch_ns / count,
+                            .stack_ns = bench->pace_sum.stack_ns / count};
 }
 
 /* On a thread of its own, so that the state which BPF keeps for it goes when it ends. */
@@ -151,9 +158,11 @@ static void *run_trials(void *context)
             for (int call = 0; call < CALLS_A_ROUND; call++)
                 stub(&argument);
             bench->times[trial][round] = (clock_ns(CLOCK_MONOTONIC) - start_ns) / CALLS_A_ROUND;
-            uint64_t stretch_ns = drain(bench);
-            if (trial == WITH_KERNEL_RETURN)
-                bench->stretches[round] = stretch_ns;
+            struct gt_pace pace = drain(bench);
+            if (trial == WITH_KERNEL_RETURN) {
+                bench->stretches[round] = pace.stretch_ns;
+                bench->stacks[round] = pace.stack_ns;
+            }
         }
     }
     return NULL;
@@ -195,6 +204,7 @@ void probe_costs__measure(struct probe_costs *costs, struct session *session, st
             (struct probe_costs){.is_measured = true,
                                  .entry = median(bench.times[ENTRY_ALONE]),
                                  .stretch = median(bench.stretches),
+                                 .stack = median(bench.stacks),
                                  .step = excess(&bench, STEPPED, ENTRY_ALONE),
                                  .kernel_return = excess(&bench, WITH_KERNEL_RETURN, ENTRY_ALONE),
                                  .ret = excess(&bench, WITH_RET, ENTRY_ALONE),
@@ -230,9 +240,11 @@ uint32_t probe_costs__of(const struct probe_costs *costs, const struct chosen_fu
 
 /* Traps and programs slow down as the stretch does. A single step is mostly the processor's own
  * work, and is left as it is. */
-int64_t probe_costs__excess(const struct probe_costs *costs, uint64_t stretch_ns)
+int64_t probe_costs__excess(const struct probe_costs *costs, const struct gt_pace *pace)
 {
-    int64_t hot = costs->stretch, coldest = COLDEST_STRETCH * hot;
-    int64_t stretch = stretch_ns < (uint64_t)coldest ? (int64_t)stretch_ns : coldest;
-    return hot ? (stretch - hot) * (costs->entry + costs->kernel_return) / hot : 0;
+    int64_t hot = costs->stretch, coldest = COLDEST_STRETCHES * hot;
+    int64_t stretch = pace->stretch_ns < (uint64_t)coldest ? (int64_t)pace->stretch_ns : coldest;
+    int64_t stack = pace->stack_ns < LONGEST_STACK_NS ? (int64_t)pace->stack_ns : LONGEST_STACK_NS;
+    int64_t scaled = (int64_t)costs->entry + costs->kernel_return - costs->stack;
+    return (hot ? (stretch - hot) * scaled / hot : 0) + stack - costs->stack;
 }

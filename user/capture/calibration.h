@@ -13,7 +13,7 @@ struct probe_costs {
     uint32_t entry; /* on an emulated instruction, with no reads */
     uint32_t step;  /* more, on an instruction that is single-stepped */
     uint32_t kernel_return, ret, read, page_in;
-    uint32_t stretch; /* what a gt_pace says in a hot loop */
+    uint32_t stretch, stack; /* what a gt_pace says in a hot loop */
 };
 
 /* Appends the links, to be closed with the rest. Leaves the costs unmeasured if this process may
@@ -21,5 +21,5 @@ struct probe_costs {
 void probe_costs__measure(struct probe_costs *costs, struct session *session, struct ring *ring,
                           fd_list *links);
 uint32_t probe_costs__of(const struct probe_costs *costs, const struct chosen_function *chosen);
-/* How much more than in a hot loop the call cost whose stretch took so long. It can be less. */
-int64_t probe_costs__excess(const struct probe_costs *costs, uint64_t stretch_ns);
+/* How much more than in a hot loop the call with this pace cost. It can be less. */
+int64_t probe_costs__excess(const struct probe_costs *costs, const struct gt_pace *pace);

@@ -42,7 +42,7 @@ static void take_pace(struct overhead *overhead, struct probe_usage *usage,
                       const struct gt_pace *pace)
 {
     usage->paces += usage->paces < AVERAGED_PACES;
-    int64_t excess_ns = probe_costs__excess(overhead->costs, pace->stretch_ns);
+    int64_t excess_ns = probe_costs__excess(overhead->costs, pace);
     usage->excess_ns += (int32_t)((excess_ns - usage->excess_ns) / usage->paces);
 }
 
