@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "record/batch.h"
 #include "recording_exercise.h"
 #include "trace/carry.h"
 
@@ -88,6 +89,29 @@ static void test_any_stream_is_read_as_it_was_written(void **state)
         assert_int_equal(read.size, written.size);
         assert_memory_equal(read.bytes, written.bytes, written.size);
         close(fd);
+        buffer__free(&written);
+        buffer__free(&read);
+    }
+}
+
+static void add_to_stream(void *stream, const struct gt_header *record)
+{
+    buffer__add(stream, record, record->size);
+}
+
+static void test_a_batch_gives_back_its_records(void **state)
+{
+    (void)state;
+    for (uint64_t round = 0; round < 34; round++) {
+        uint64_t seed = round;
+        struct buffer written = random_stream(&seed, (size_t)1 << round / 2), read = {0};
+        struct batch *batch = batch__new(&written, round % 2);
+        if (round % 2 && written.size > 4096)
+            assert_in_range(batch->packed_size, 1, written.size - 1);
+        batch__give(batch, (struct record_sink){add_to_stream, &read});
+        assert_int_equal(read.size, written.size);
+        assert_memory_equal(read.bytes, written.bytes, written.size);
+        free(batch);
         buffer__free(&written);
         buffer__free(&read);
     }
@@ -246,6 +270,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_any_stream_is_read_as_it_was_written),
+        cmocka_unit_test(test_a_batch_gives_back_its_records),
         cmocka_unit_test(test_a_cut_or_damaged_file_gives_only_a_prefix),
         cmocka_unit_test(test_spoiled_records_harm_no_output),
         cmocka_unit_test(test_parts_replay_like_the_whole_both_together_and_alone),

@@ -5,12 +5,16 @@
 #include <string.h>
 #include <unistd.h>
 
+void out_of_memory(void)
+{
+    fputs("gputrace: out of memory; the traced program is unaffected\n", stderr);
+    _exit(1);
+}
+
 static void *checked(void *memory)
 {
-    if (!memory) {
-        fputs("gputrace: out of memory; the traced program is unaffected\n", stderr);
-        _exit(1);
-    }
+    if (!memory)
+        out_of_memory();
     return memory;
 }
 

@@ -1,25 +1,22 @@
 #include "cli/relay.h"
 
-#include <stdalign.h>
 #include <unistd.h>
 
 #include "base/table.h"
 #include "base/units.h"
 #include "base/worker.h"
+#include "record/batch.h"
 
 /* Small, so that the outputs start on a burst while it is still being read, and its memory is free
  * again as they go. */
 #define BATCH_BYTES ((size_t)64 << 10)
+/* Past this, batches wait packed. A backlog is as long as the outputs' longest wait for a
+ * processor, so unpacked it would make memory creep up all through a trace. */
+#define BACKLOG_BYTES ((size_t)1 << 20)
 #define CROWDED_BYTES ((size_t)32 << 20)
 /* Only calls can be left out. Past this much of anything else, the relay waits after all. */
 #define FULL_BYTES (2 * CROWDED_BYTES)
 #define MAX_AWAITED_EXITS (1U << 18)
-
-struct batch {
-    struct batch *next;
-    size_t size;
-    alignas(struct gt_header) char records[];
-};
 
 struct relay {
     struct record_sink sink;
@@ -29,12 +26,12 @@ struct relay {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct batch *oldest, *newest; /* a batch stays until it has been dealt with */
-    size_t waiting_bytes;
+    size_t waiting_bytes;          /* as they would be unpacked */
     bool is_closing;
 
     /* The giver's alone. */
     struct buffer taken;
-    bool is_crowded;
+    bool has_backlog, is_crowded;
     struct table left_out; /* calls whose exit is still to come, by sequence number */
     struct gt_loss loss;
     uint64_t lost_calls;
@@ -51,7 +48,7 @@ static void *pass_on(void *context)
             continue;
         }
         pthread_mutex_unlock(&relay->lock);
-        record_sink__give(relay->sink, batch->records, batch->size);
+        batch__give(batch, relay->sink);
         relay->rest(relay->sink.context);
         pthread_mutex_lock(&relay->lock);
         relay->oldest = batch->next;
@@ -133,28 +130,23 @@ void relay__take(struct relay *relay, const struct gt_header *record)
         relay__flush(relay);
 }
 
-static void enqueue_taken(struct relay *relay)
-{
-    struct batch *batch = xmalloc(sizeof(*batch) + relay->taken.size);
-    *batch = (struct batch){.size = relay->taken.size};
-    memcpy(batch->records, relay->taken.bytes, batch->size);
-    relay->taken.size = 0;
-    *(relay->oldest ? &relay->newest->next : &relay->oldest) = batch;
-    relay->newest = batch;
-    relay->waiting_bytes += sizeof(*batch) + batch->size;
-}
-
 void relay__flush(struct relay *relay)
 {
+    bool packs = relay->has_backlog && relay->taken.size >= BATCH_BYTES / 16;
+    struct batch *batch = relay->taken.size ? batch__new(&relay->taken, packs) : NULL;
+    relay->taken.size = 0;
     pthread_mutex_lock(&relay->lock);
     while (relay->waiting_bytes >= FULL_BYTES)
         pthread_cond_wait(&relay->changed, &relay->lock);
-    bool has_news = relay->taken.size;
-    if (has_news)
-        enqueue_taken(relay);
+    if (batch) {
+        *(relay->oldest ? &relay->newest->next : &relay->oldest) = batch;
+        relay->newest = batch;
+        relay->waiting_bytes += sizeof(*batch) + batch->size;
+    }
+    relay->has_backlog = relay->waiting_bytes >= BACKLOG_BYTES;
     relay->is_crowded = relay->waiting_bytes >= CROWDED_BYTES;
     pthread_mutex_unlock(&relay->lock);
-    if (has_news)
+    if (batch)
         pthread_cond_broadcast(&relay->changed);
 }
 

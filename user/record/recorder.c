@@ -7,8 +7,6 @@
 #include "base/diag.h"
 #include "record/format.h"
 
-#define COMPRESSION_LEVEL 1
-
 struct recorder {
     struct writer *file;
     ZSTD_CCtx *compressor;
@@ -48,9 +46,10 @@ void recorder__flush(struct recorder *recorder)
     size_t bound = ZSTD_compressBound(bytes);
     char *chunk = buffer__room(out, sizeof(struct chunk_header) + bound);
     char *frame = chunk + sizeof(struct chunk_header);
-    size_t stored = recorder->compressor ? ZSTD_compressCCtx(recorder->compressor, frame, bound,
-                                                             differences, bytes, COMPRESSION_LEVEL)
-                                         : 0;
+    size_t stored = recorder->compressor
+                        ? ZSTD_compressCCtx(recorder->compressor, frame, bound, differences, bytes,
+                                            CHUNK_COMPRESSION_LEVEL)
+                        : 0;
     if (!stored || ZSTD_isError(stored)) {
         recorder->file->failure = ENOMEM;
         return;
