@@ -28,7 +28,6 @@ static __always_inline bool fetch_words(const struct pt_regs *regs, const struct
     copy_argument_registers(regs, words_of(scratch));
     __u64 count = plan->word_count;
     count = count > GT_ARGUMENT_REGISTERS ? count - GT_ARGUMENT_REGISTERS : 0;
-    OPAQUE(count);
     __u64 top[1 + NEAR_STACK_WORDS] = {}, size = RETURN_SLOT_BYTES + count * sizeof(__u64);
     OPAQUE(size);
     if (RETURN_SLOT_BYTES && size <= sizeof(top) &&
@@ -38,9 +37,10 @@ static __always_inline bool fetch_words(const struct pt_regs *regs, const struct
         return true;
     }
     *returns_to = return_address(regs);
-    return !count || count > GT_MAX_WORDS - GT_ARGUMENT_REGISTERS ||
-           !bpf_probe_read_user(stack_words, count * sizeof(__u64),
-                                (void *)(regs->sp + RETURN_SLOT_BYTES));
+    size -= RETURN_SLOT_BYTES;
+    OPAQUE(size);
+    return !size || size > (GT_MAX_WORDS - GT_ARGUMENT_REGISTERS) * sizeof(__u64) ||
+           !bpf_probe_read_user(stack_words, size, (void *)(regs->sp + RETURN_SLOT_BYTES));
 }
 
 static __always_inline __u64 word_at(const struct scratch *scratch, __u8 index)

@@ -148,3 +148,11 @@ def test_pmu_overflows_are_sampled(lab):
     inside = [sample for sample in trace.of_type("sample") if sample["func"] == "plain_loop"]
     assert len(inside) == pytest.approx(20, abs=2)
     assert {sample["call"] for sample in inside} == {trace.calls[0]["id"]}
+
+
+@pytest.mark.small
+def test_the_largest_programs_pass_the_verifier(lab):
+    events = ("cpu-clock,task-clock:u,faults,minor-faults,major-faults,cs,migrations,"
+              "alignment-faults,emulation-faults,faults:u,faults:k,cs:k")
+    (call,) = lab.trace(f"{PLAIN} -f plain_leaf --stack -e {events}", "./plain leaf").calls
+    assert list(call["counters"]) == events.split(",")
