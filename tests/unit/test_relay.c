@@ -8,12 +8,13 @@
 #include "output/formats.h"
 
 #define CALLS 1000000
+#define THREAD 42
 #define LOST_IN_THE_RING 7
 
 struct output {
     pthread_mutex_t blocker;
     uint64_t entries, exits, lost, lost_at_end, open_sequence;
-    bool is_paired;
+    bool is_paired, knows_the_loser;
 };
 
 static void take(void *context, const struct gt_header *record)
@@ -27,6 +28,7 @@ static void take(void *context, const struct gt_header *record)
         output->is_paired &= output->open_sequence == ((const struct gt_exit *)record)->sequence;
     } else if (record->kind == GT_RECORD_LOSS) {
         output->lost += ((const struct gt_loss *)record)->calls;
+        output->knows_the_loser |= record->tid == THREAD;
     } else if (record->kind == RECORD_END) {
         output->lost_at_end = record__number(record, TAG_LOST_CALLS, 0);
     }
@@ -51,7 +53,7 @@ static void test_calls_and_losses_add_up(void **state)
         uint64_t callers[16];
     } stack = {.header = {.size = sizeof(stack), .kind = RECORD_STACK}};
     for (uint64_t call = 1; call <= CALLS; call++) {
-        struct gt_entry entry = {{.size = sizeof(entry), .kind = GT_RECORD_ENTRY},
+        struct gt_entry entry = {{.size = sizeof(entry), .kind = GT_RECORD_ENTRY, .tid = THREAD},
                                  .sequence = call};
         struct gt_exit exit = {{.size = sizeof(exit), .kind = GT_RECORD_EXIT}, .sequence = call};
         relay__take(relay, &stack.header);
@@ -73,6 +75,7 @@ static void test_calls_and_losses_add_up(void **state)
     assert_int_equal(output.entries + output.lost, CALLS);
     assert_int_equal(output.exits, output.entries);
     assert_true(output.is_paired);
+    assert_true(output.knows_the_loser);
     assert_int_equal(output.lost_at_end, output.lost + LOST_IN_THE_RING);
 }
 

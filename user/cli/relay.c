@@ -33,6 +33,7 @@ struct relay {
     struct buffer taken;
     bool has_backlog, is_crowded;
     struct table left_out; /* calls whose exit is still to come, by sequence number */
+    struct table losers;   /* the threads that made them, by pid and tid */
     struct gt_loss loss;
     uint64_t lost_calls;
 };
@@ -83,6 +84,14 @@ static void own_up(struct relay *relay)
     record__add_text(&note, TAG_TEXT, text);
     buffer__add(&relay->taken, note.bytes, note.size);
     buffer__add(&relay->taken, &relay->loss, sizeof(relay->loss));
+    /* The ends of their ranges and pauses may have been among those calls. */
+    table_each (slot, &relay->losers) {
+        struct gt_loss gap = {relay->loss.header, 0};
+        gap.header.pid = (uint32_t)slot->a;
+        gap.header.tid = (uint32_t)slot->b;
+        buffer__add(&relay->taken, &gap, sizeof(gap));
+    }
+    table__free(&relay->losers, NULL);
     relay->lost_calls += relay->loss.calls;
     relay->loss.calls = 0;
     buffer__free(&note);
@@ -101,6 +110,7 @@ static bool leaves_out(struct relay *relay, const struct gt_header *record)
     if (!relay->loss.calls++)
         relay->loss.header =
             (struct gt_header){sizeof(relay->loss), GT_RECORD_LOSS, .time_ns = record->time_ns};
+    table__put(&relay->losers, record->pid, record->tid, relay);
     /* Calls that never return would pile up. */
     if (relay->left_out.count == MAX_AWAITED_EXITS)
         table__free(&relay->left_out, NULL);
@@ -175,5 +185,6 @@ void relay__free(struct relay *relay)
     pthread_join(relay->thread, NULL);
     buffer__free(&relay->taken);
     table__free(&relay->left_out, NULL);
+    table__free(&relay->losers, NULL);
     free(relay);
 }
