@@ -19,7 +19,7 @@ fixtures: $(BUILD)/fixtures/layouts
 $(BUILD)/fixtures/layouts: $(BUILD)/tests/placement/layouts.o \
 		$(filter $(BUILD)/user/api/% $(BUILD)/user/base/%,$(OBJECTS))
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lm
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lm -pthread
 
 -include $(BUILD)/tests/placement/layouts.d
 

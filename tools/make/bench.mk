@@ -33,5 +33,6 @@ $(BENCH_BUILD)/floor: $(BUILD)/tools/bench/floor.o $(BUILD)/libgputrace.a
 $(BENCH_BUILD)/loops: tools/bench/loops.c $(BENCH_RUNTIMES)
 	$(CC) $(FIXTURE_FLAGS) -Wl,-z,lazy -o $@ $^
 
-$(BENCH_BUILD)/solve_cg: tools/bench/solve_cg.cpp $(BENCH_LIB)/libOpenCL.so.1
-	$(CXX) $(FIXTURE_FLAGS) -O1 -g0 -o $@ $^
+$(BENCH_BUILD)/solve_cg: tools/bench/solve_cg.cpp $(BENCH_LIB)/libOpenCL.so.1 \
+		tests/fixtures/work/poisson.h
+	$(CXX) $(FIXTURE_FLAGS) -O1 -g0 -o $@ $(filter-out %.h,$^)

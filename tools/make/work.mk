@@ -27,7 +27,7 @@ $(WORK_LIBRARIES): $(wildcard $(WORK_SOURCE)/*.h)
 $(WORK)/pool: $(WORK_SOURCE)/pool.cpp $(FIXTURES)/steps.o $(WORK)/libamdhip64.so.6
 	$(CXX) $(WORK_FLAGS)
 
-$(WORK)/conjugate_gradient: $(WORK_SOURCE)/conjugate_gradient.cpp
+$(WORK)/conjugate_gradient: $(WORK_SOURCE)/conjugate_gradient.cpp $(WORK_SOURCE)/poisson.h
 	@mkdir -p $(@D)
 	$(CXX) $(WORK_FLAGS) -g0 -s -lOpenCL
 

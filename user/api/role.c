@@ -173,14 +173,6 @@ enum api_marker_kind api_function__marker_kind(const struct api_function *functi
     return is_known && kind < API_MARKER_KINDS ? (enum api_marker_kind)kind : API_MARKER_PLAIN;
 }
 
-bool api_function__queue(const struct api_function *function, const struct api_reader *reader,
-                         uint64_t *queue)
-{
-    if (!api_formula__number(function->slots[API_SLOT_QUEUE], reader, queue))
-        return false;
-    return *queue || api_formula__number(function->slots[API_SLOT_NULL_QUEUE], reader, queue);
-}
-
 bool api_function__flops(const struct api_function *function, const struct api_reader *reader,
                          uint64_t *flops)
 {

@@ -114,7 +114,7 @@ enum api_role {
  * string parameter, to a string member of an in struct, or to an array parameter of characters. */
 enum api_slot {
     API_SLOT_WHEN,
-    API_SLOT_QUEUE,      /* see api_function__queue */
+    API_SLOT_QUEUE,      /* 0 stands for API_SLOT_NULL_QUEUE */
     API_SLOT_NULL_QUEUE, /* what queue 0 stands for: an api_implicit_queue */
     API_SLOT_LIST,       /* list */
     API_SLOT_SIGNAL,
@@ -212,10 +212,6 @@ struct api_bench {
 
 struct api_function;
 
-/* The call's queue, with 0 replaced by what it stands for. False if it has none or it is unknown.
- */
-bool api_function__queue(const struct api_function *function, const struct api_reader *reader,
-                         uint64_t *queue);
 /* Real operations over the whole batch: a complex multiplication is six, and an addition two.
  * False where there is no formula or a dimension is unknown. It does not look at `when`. */
 bool api_function__flops(const struct api_function *function, const struct api_reader *reader,
