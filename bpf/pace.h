@@ -1,6 +1,6 @@
-/* Times one stretch of the entry's work in a sample of calls. It is the same for every function,
- * so it tells the loader how much slower probes run here than in its own hot loop: after a sleep,
- * with cold caches, they can take ten times as long. */
+/* Times a stretch of the entry's work in a sample of calls: finding the plan, fetching the words,
+ * and sending the record. That is much the same for every function, so it tells the loader how much
+ * slower probes run here than in its own hot loop. With cold caches they take ten times as long. */
 #pragma once
 
 #include "ring.h"
@@ -22,9 +22,10 @@ static __always_inline void pace_end(struct thread *thread, __u64 begun_ns)
         thread->stretch_ns = bpf_ktime_get_ns() - begun_ns;
 }
 
-/* For the entry that was just sent. */
+/* For the entry that was just sent, which ends the stretch. */
 static __noinline void send_pace(const struct gt_header *entry, __u64 stretch_ns, __u64 stack_ns)
 {
+    stretch_ns += bpf_ktime_get_ns() - entry->time_ns;
     struct gt_pace pace = {
         {sizeof(pace), GT_RECORD_PACE, .time_ns = entry->time_ns, entry->pid, entry->tid},
         stretch_ns,

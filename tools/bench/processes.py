@@ -224,8 +224,8 @@ class Lab:
     def report(self, flags: str) -> tuple[float, int]:
         """The seconds that it took, and its peak memory."""
         start = time.perf_counter()
-        with self.start([self.gputrace, "report", *flags.split()], stdout=subprocess.DEVNULL,
-                        stderr=subprocess.PIPE) as process:
+        with self.start(self.on_all_cores([self.gputrace, "report", *flags.split()]),
+                        stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
             memory = PeakMemory(process)
             said = pipe(process.stderr).read()
             seconds = time.perf_counter() - start
