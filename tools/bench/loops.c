@@ -78,7 +78,7 @@ static void launch_level_zero(void)
 static void launch_and_poll(void)
 {
     launch_level_zero();
-    for (int polls = 0; polls < 1000000; polls++)
+    for (int polls = 0; polls < 4000000; polls++)
         zeEventQueryStatus((void *)0xe001);
 }
 

@@ -75,7 +75,7 @@ def alternate(lab: Lab, sizes: Sizes, command: Command, libraries: list[str],
 
 def budget(lab: Lab, sizes: Sizes) -> Iterator[Row]:
     for name, command, libraries, flags in (
-        ("a query flat out between launches", lab.loops("poll", 3), [LEVEL_ZERO], "--detail 3"),
+        ("a query flat out between launches", lab.loops("poll", 1), [LEVEL_ZERO], "--detail 3"),
         ("NumPy solves on reference LAPACK", [*PYTHON, "numpy", 15], LAPACK, ""),
     ):
         ours, control = zip(*(alternate(lab, sizes, command, libraries, f"-c --budget 1% {flags}")
