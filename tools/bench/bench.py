@@ -1,7 +1,7 @@
 """Measures gputrace beside the floor, bpftrace, ltrace and uftrace, and prints a Markdown table.
 
-Run it as root on an idle machine. Ratios are medians over interleaved rounds; a slowdown is
-followed by its range.
+Run it as root on an idle machine. All of it takes about half an hour. Ratios are medians over
+interleaved rounds; a slowdown is followed by its range.
 """
 
 import argparse
@@ -34,8 +34,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--build", type=Path, default=Path("build"), help="make's BUILD")
     add("--rounds", type=int, default=9, help="measurements behind each median")
     add("--scale", type=float, default=1, help="lengthens or shortens each round")
-    add("--flat-out-seconds", type=float, default=4, help="for each output format")
-    add("--many-calls", type=int, default=3_000_000, help="for memory, beside a tenth as many")
+    add("--flat-out-seconds", type=float, default=60, help="for each output format")
+    add("--many-calls", type=int, default=100_000_000, help="for memory, beside a tenth as many")
     arguments = parser.parse_args()
     for name in arguments.sections:
         if name not in SECTIONS:

@@ -76,11 +76,11 @@ def latency(lab: Lab, sizes: Sizes) -> Iterator[Row]:
 
 
 def idle(lab: Lab, sizes: Sizes) -> Iterator[Row]:
-    seconds = 5 * sizes.scale
+    seconds, shares = 2 * sizes.scale, []
     with lab.target(lab.loops("level-zero"), "gputrace") as target, \
             lab.attached(target, [LEVEL_ZERO], "") as tracer:
-        time.sleep(0.5)
-        before = cpu_seconds(tracer.pid)
-        time.sleep(seconds)
-        share = (cpu_seconds(tracer.pid) - before) / seconds
-    yield "the tracer of an idle target", f"{share:.2%} of a core", "0.5%"
+        for _ in range(sizes.rounds):
+            before = cpu_seconds(tracer.pid)
+            time.sleep(seconds)
+            shares.append((cpu_seconds(tracer.pid) - before) / seconds)
+    yield "the tracer of an idle target", f"{median(shares):.2%} of a core", "0.5%"

@@ -5,6 +5,9 @@
 #include "capture/capture_private.h"
 #include "capture/explain.h"
 
+/* How often the ring is looked at. Waking up is most of what an idle tracer costs. */
+#define ROUND_NS (50 * NS_PER_MS)
+#define QUIET_ROUND_NS (100 * NS_PER_MS)
 /* Ticks let outputs notice that a call has stayed open. Once all is quiet they would only make a
  * recording grow. */
 #define TICK_NS (100 * NS_PER_MS)
@@ -56,10 +59,18 @@ static void warn_of_overhead(struct capture *capture, uint64_t now_ns)
     buffer__free(&names);
 }
 
-bool capture__read(struct capture *capture, int timeout_ms)
+static void await_records(struct capture *capture, uint64_t patience_ns)
+{
+    bool is_quiet = clock_ns(CLOCK_MONOTONIC) - capture->active_ns > NS_PER_S;
+    uint64_t round_ns = is_quiet ? QUIET_ROUND_NS : ROUND_NS;
+    uint64_t wait_ns = patience_ns < round_ns ? patience_ns : round_ns;
+    ring__wait(capture->ring, (int)((wait_ns + NS_PER_MS - 1) / NS_PER_MS));
+}
+
+bool capture__read(struct capture *capture, uint64_t patience_ns)
 {
     if (!capture->is_behind)
-        ring__wait(capture->ring, timeout_ms);
+        await_records(capture, patience_ns);
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), before = ring__records_read(capture->ring);
     capture->is_behind = !drain(capture);
     if (ring__records_read(capture->ring) != before || !capture->active_ns)

@@ -22,8 +22,9 @@ struct capture_inputs {
  * nothing before the first capture__read. */
 int capture__start(struct capture **started, const struct capture_inputs *inputs,
                    struct error *error);
-/* Waits up to `timeout_ms`, and delivers what has come. False once nothing is left to trace. */
-bool capture__read(struct capture *capture, int timeout_ms);
+/* Waits a moment, though no longer than `patience_ns`, and delivers what has come. False once
+ * nothing is left to trace. */
+bool capture__read(struct capture *capture, uint64_t patience_ns);
 /* While paused the probes stay on, and calls that were open still end. */
 void capture__pause(struct capture *capture, bool paused);
 /* Probes what this filter chooses from now on. Its globs must outlive the capture. */

@@ -12,7 +12,6 @@
 #include "cli/rescue.h"
 #include "cli/witness.h"
 
-#define ROUND_MS 50
 #define ALARM_MARGIN_NS (200 * NS_PER_MS)
 /* After a signal, how long a command's own clean-up is still traced. */
 #define COMMAND_GRACE_NS (400 * NS_PER_MS)
@@ -102,8 +101,7 @@ static void follow(struct control *control, uint64_t duration_ns)
         if (now_ns >= deadline_ns ||
             (interrupted_ns && now_ns >= interrupted_ns + (running_command ? COMMAND_GRACE_NS : 0)))
             return;
-        uint64_t left_ms = (deadline_ns - now_ns) / NS_PER_MS + 1;
-        if (!capture__read(control->capture, left_ms < ROUND_MS ? (int)left_ms : ROUND_MS) ||
+        if (!capture__read(control->capture, deadline_ns - now_ns) ||
             !pipeline__flush(control->pipeline))
             return;
         control__serve(control);
