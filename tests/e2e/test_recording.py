@@ -1,14 +1,19 @@
 """-w and `gputrace report`."""
 
+import ctypes
+import os
 import random
 import re
 import signal
+from pathlib import Path
 
 import pytest
 
 import recordings
 from harness import NOBODY, PLAIN, ROOT, ZE, assert_refusal, until
 from jsonl import Trace
+
+PIDFD_GETFD = 438
 
 
 @pytest.mark.small
@@ -108,3 +113,16 @@ def test_the_manual_has_every_kind_and_tag():
     assert len(kinds) > 15 and len(tags) > 25
     assert [kind for kind in kinds if f"\n| {kind} |" not in page] == []
     assert [tag for tag in tags if f"`{tag}`" not in page] == []
+
+
+def test_a_file_is_free_again_though_a_forked_child_still_has_it_open(lab):
+    tracer = lab.attach(PLAIN, "-w run.gpt")
+    (number,) = [int(link.name) for link in Path(f"/proc/{tracer.pid}/fd").iterdir()
+                 if link.resolve().name == "run.gpt"]
+    handle = os.pidfd_open(tracer.pid)
+    shared = ctypes.CDLL(None).syscall(PIDFD_GETFD, handle, number, 0)
+    assert shared >= 0
+    tracer.stop()
+    lab.gputrace(PLAIN, "-w run.gpt -- ./plain leaf")
+    os.close(shared)
+    os.close(handle)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -49,6 +50,9 @@ int writer__close(struct writer *writer, struct error *error)
     writer__flush(writer);
     buffer__free(&writer->buffer);
     /* Network file systems report a full disk only here. */
+    /* A process that was forked a moment ago may still share the lock. */
+    if (writer->is_locked)
+        flock(writer->fd, LOCK_UN);
     if (writer->fd > STDERR_FILENO && close(writer->fd) && !writer->failure)
         writer->failure = errno;
     writer->fd = -1;

@@ -13,6 +13,7 @@ struct writer {
     struct buffer buffer; /* append to it, then call writer__commit */
     int failure;          /* an errno; once it is set, all output is discarded */
     char *refusal;        /* see writer__refuse */
+    bool is_locked;       /* by flock */
 };
 
 void writer__flush(struct writer *writer);

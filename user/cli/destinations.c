@@ -61,6 +61,7 @@ int destination__claim(struct destination *destination, const struct invoker *in
                           "%%r or %%p in the name",
                           path);
     }
+    destination->writer.is_locked = true;
     if (starts_with(destination, invoker, ELFMAG))
         return error__set(error, -EEXIST,
                           "will not replace %s, which is a program or library; name another file",
