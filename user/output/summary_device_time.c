@@ -1,8 +1,7 @@
 /* DEVICE TIME: a row per kernel or kind of copy. Then the same time by solver call and by range. */
 #include "base/units.h"
 #include "output/device_text.h"
-#include "output/grid.h"
-#include "output/summary.h"
+#include "output/section.h"
 
 #define MAX_ROWS 10000
 
@@ -123,12 +122,7 @@ static void add_rate(struct grid *grid, const struct row *row)
         grid__cell(grid, "-");
 }
 
-static void print(struct device_time_section *section, struct grid *grid)
-{
-    grid__print(grid, &section->settings.writer->buffer, section->settings.uses_colour);
-}
-
-static void print_work(struct device_time_section *section)
+static void print_work(struct device_time_section *section, const struct trace_totals *totals)
 {
     struct grid grid = {0};
     grid__columns(&grid, (const char *[]){"DEVICE TIME", "COUNT", "TOTAL", "MEAN", "MAX",
@@ -146,11 +140,11 @@ static void print_work(struct device_time_section *section)
             grid__cell(&grid, "-");
         grid__cell(&grid, units__time(section->other_wait_ns).text);
     }
-    print(section, &grid);
+    section__print_grid(&section->settings, &grid, totals);
 }
 
-static void print_causes(struct device_time_section *section, struct rows *rows,
-                         const char *const *titles)
+static void print_causes(struct device_time_section *section, const struct trace_totals *totals,
+                         struct rows *rows, const char *const *titles)
 {
     struct grid grid = {0};
     grid__columns(&grid, titles);
@@ -160,19 +154,18 @@ static void print_causes(struct device_time_section *section, struct rows *rows,
         if (rows == &section->solvers)
             add_rate(&grid, *each);
     }
-    print(section, &grid);
+    section__print_grid(&section->settings, &grid, totals);
 }
 
 static void finish(struct observer *observer, const struct trace_totals *totals)
 {
     struct device_time_section *section = (void *)observer;
-    (void)totals;
-    print_work(section);
-    print_causes(section, &section->solvers,
+    print_work(section, totals);
+    print_causes(section, totals, &section->solvers,
                  (const char *[]){"DEVICE TIME BY SOLVER", "CALLS", "TOTAL", "MEAN", "MAX",
                                   "GFLOP/S", NULL});
     print_causes(
-        section, &section->ranges,
+        section, totals, &section->ranges,
         (const char *[]){"DEVICE TIME BY RANGE", "COMMANDS", "TOTAL", "MEAN", "MAX", NULL});
 }
 

@@ -1,7 +1,6 @@
 /* DEVICES: each process's devices, their memory, and how much of the time they had work. */
 #include "base/units.h"
-#include "output/grid.h"
-#include "output/summary.h"
+#include "output/section.h"
 #include "trace/device.h"
 
 /* Intervals come in any order, so the recent ones are kept until they can be merged. */
@@ -143,14 +142,13 @@ static void finish(struct observer *observer, const struct trace_totals *totals)
     static const char *const titles[] = {"DEVICES", "PID",  "MEMORY", "FREE",
                                          "BUSY",    "IDLE", "USE",    NULL};
     struct devices_section *section = (void *)observer;
-    (void)totals;
     struct grid grid = {0};
     grid__columns(&grid, titles);
     vec_each (row, &section->rows) {
         add_identity(&grid, *row);
         add_use(&grid, *row, section->settings.filter);
     }
-    grid__print(&grid, &section->settings.writer->buffer, section->settings.uses_colour);
+    section__print_grid(&section->settings, &grid, totals);
 }
 
 static void release(struct observer *observer)
