@@ -66,9 +66,10 @@ struct gt_plan {
  * 0 for a link that every user of the file hits; and a generation, which tells a link from the one
  * that it replaces while both are on. */
 #define GT_COOKIE(probe, generation, pid) \
-    ((__u64)(pid) << 32 | (__u64)((generation)&0xff) << 24 | (probe))
-#define GT_COOKIE_PROBE(cookie) ((__u32)(cookie)&0xffffff)
-#define GT_COOKIE_GENERATION(cookie) ((__u8)((cookie) >> 24))
+    ((__u64)(pid) << 42 | (__u64)((generation)&0x1ffffff) << 17 | (probe))
+#define GT_COOKIE_PROBE(cookie) ((__u32)(cookie)&0x1ffff)
+#define GT_COOKIE_GENERATION(cookie) ((__u32)((cookie) >> 17) & 0x1ffffff)
+#define GT_COOKIE_PID(cookie) ((__u32)((cookie) >> 42)) /* the kernel's limit is 22 bits */
 
 /* ---- The other maps. Process and thread ids are as the tracer's PID namespace sees them. ---- */
 
@@ -160,6 +161,7 @@ enum gt_record_kind {
     GT_RECORD_RAW_STACK = 6,
     GT_RECORD_SAMPLE = 7,
     GT_RECORD_PACE = 8,
+    GT_RECORD_PAUSED_CALL = 9,
     /* From here up, the loader writes them: see record/records.h. */
     GT_RECORD_FIRST_OF_LOADER = 64,
 };
@@ -252,13 +254,20 @@ struct gt_sample {
     __u64 address;
 };
 
-#define GT_CALLS_A_PACE 16
+/* These two are sent for one call in so many, and go no further than the overhead's estimate. */
+#define GT_CALLS_A_SAMPLE 16
 
-/* Follows one entry in GT_CALLS_A_PACE: see pace.h. It goes no further than the loader. */
+/* Follows its entry: see pace.h. */
 struct gt_pace {
     struct gt_header header;
     __u64 stretch_ns;
     __u64 stack_ns; /* to copy the stack, whose depth varies */
+};
+
+/* A call that was not recorded still took its traps. */
+struct gt_paused_call {
+    struct gt_header header;
+    __u64 probe;
 };
 
 /* What the task iterator writes for each thread of a traced process. */

@@ -142,6 +142,8 @@ int gputrace_enter(struct pt_regs *regs)
     locate_entry(regs, task, plan, &call);
     if (gputrace_paused || plan->is_off) {
         forget_frame(thread, plan, &call, false);
+        if (!plan->is_off)
+            count_paused_call(thread, GT_COOKIE_PROBE(cookie));
         return 0;
     }
     bool has_exit = false, is_sent = false;

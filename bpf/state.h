@@ -30,8 +30,9 @@ struct thread {
     bool stack_grows;
     bool has_counter_base;
     bool is_switched_out, waits_for_io;
-    __u8 last_generation;
     __u16 counter_epoch;
+    __u32 last_generation;
+    __u32 paused_calls;
     __u32 switches;
     __u32 frame_count, mark_count;
     __u64 last_sequence;

@@ -81,7 +81,7 @@ static __always_inline struct gt_process *add_process(__u32 pid, __u32 parent, b
  * whose filter leaks, or an unfiltered one beside its own. Only one of them counts. */
 static __always_inline bool link_serves(__u64 cookie, __u32 pid, bool has_own_links)
 {
-    __u32 link_pid = cookie >> 32;
+    __u32 link_pid = GT_COOKIE_PID(cookie);
     return link_pid ? link_pid == pid : !has_own_links;
 }
 
@@ -90,8 +90,8 @@ static __always_inline bool is_repeated_hit(struct thread *thread, __u64 cookie,
                                             const struct pt_regs *regs)
 {
     __u64 hit = regs->sp << 16 ^ program_counter(regs);
-    __u8 generation = GT_COOKIE_GENERATION(cookie);
-    if (hit == thread->last_hit && (__s8)(thread->last_generation - generation) > 0)
+    __u32 generation = GT_COOKIE_GENERATION(cookie);
+    if (hit == thread->last_hit && thread->last_generation > generation)
         return true;
     thread->last_hit = hit;
     thread->last_generation = generation;

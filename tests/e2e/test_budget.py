@@ -98,6 +98,49 @@ def test_allocations_are_not_counted_once_their_frees_are_not(lab):
     assert not trace.named("cuMemAlloc_v2")
 
 
+def test_a_program_that_keeps_finding_hot_functions_loses_the_probes_ahead(lab):
+    names = [f"hot{number}" for number in range(40)]
+    lab.compile("libmany.so", "".join(f"long {name}(long value) {{ return value + {number}; }}"
+                                      for number, name in enumerate(names)), "-shared -fPIC")
+    loops = "".join(f"long {name}(long); for (int i = 0; i < 20000; i++) {name}(i);"
+                    for name in names)
+    lab.compile("many", f"int main(void) {{ {loops} }}", "./libmany.so")
+    trace = lab.trace("--uprobe-lib ./libmany.so --budget 1%", "./many")
+    assert "not been called yet" in "".join(note["text"] for note in trace.notes("budget"))
+    assert trace.named(names[0]) and not trace.named(names[-1])
+
+
+def test_a_marker_goes_at_all_of_its_sites(lab):
+    trace = lab.trace("--budget 1%", "./marked repeat=100000 mark=hot end pause=300 cold")
+    assert taken_off(trace) == {"gputrace_mark"}
+    assert set(outline(trace)) == {"*hot"}
+
+
+def test_a_paused_trace_keeps_its_budget(lab):
+    target = lab.start("./plain wait leaf=200000 wait").waiting()
+    tracer = lab.attach(f"{PLAIN} --budget 1% -p", target.pid)
+    lab.gputrace("ctl", tracer.pid, "pause")
+    target.resume().waiting()
+    trace = tracer.stop().trace()
+    assert taken_off(trace) == {"plain_leaf"} and not trace.calls
+    assert "none of the" not in tracer.err
+
+
+def test_a_library_that_is_loaded_later_still_says_what_was_skipped(lab):
+    lab.compile("later", """
+        #include <dlfcn.h>
+        long plain_leaf(long);
+        int main(void) {
+            for (int i = 0; i < 100000; i++) plain_leaf(i);
+            return !dlopen("./libskipped.so", RTLD_NOW);
+        }""", "./libplain.so")
+    lab.compile("libskipped.so", """
+        static void *choose(void) { return 0; }
+        void unfindable(void) __attribute__((ifunc("choose")));""", "-shared -fPIC")
+    trace = lab.trace(f"{PLAIN} --uprobe-lib libskipped.so --budget 1%", "./later")
+    assert taken_off(trace) and "unfindable" in trace.notes("skipped")[0]["text"]
+
+
 def test_totals_say_that_they_are_incomplete(lab):
     lab.gputrace(f"{PLAIN} --budget 1% -w run.gpt -- ./plain leaf=100000")
     for name in ("summary", "profile"):

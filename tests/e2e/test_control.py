@@ -95,3 +95,13 @@ def test_bad_requests(lab):
     assert_refusal(lab.gputrace("ctl", other.pid, "pause", status=1), "not a running trace")
     for request in ("", "dance", "depth", "depth 0", "pause now", "channel nothing"):
         assert_refusal(lab.gputrace("ctl", other.pid, request, status=2))
+
+
+def test_no_call_is_missed_after_many_changes_of_probes(lab):
+    target = lab.start("./plain wait repeat=2 leaf wait").waiting()
+    tracer = lab.attach(PLAIN, "-p", target.pid)
+    target.resume().waiting()
+    for change in range(130):
+        lab.gputrace("ctl", tracer.pid, "detail", 2 + change % 2)
+    target.resume().waiting()
+    assert tracer.stop().trace().counts() == {"plain_leaf": 2}

@@ -16,8 +16,6 @@
 #define BATCH_RECORDS 16384
 #define BUDGET_BATCH_RECORDS 1024
 #define SWEEP_NS NS_PER_S
-/* For a probe that was already running when the stop flag was set. */
-#define SETTLE_US 2000
 
 static void deliver_new(struct capture *capture, struct buffer *record)
 {
@@ -25,14 +23,25 @@ static void deliver_new(struct capture *capture, struct buffer *record)
     outbox__deliver(&capture->session.outbox, capture->sink);
 }
 
+static void note_span(struct capture *capture, const struct gt_header *record)
+{
+    if (!capture->started_ns && record->kind == GT_RECORD_TASK)
+        capture->started_ns = record->time_ns;
+    if (record->kind == GT_RECORD_ENTRY)
+        capture->ended_ns = 0;
+    else if (record->kind == GT_RECORD_TASK &&
+             ((const struct gt_task *)record)->event == GT_TASK_PROCESS_EXIT)
+        capture->ended_ns = record->time_ns;
+}
+
 static void take_record(void *context, const struct gt_header *record)
 {
     struct capture *capture = context;
     overhead__take(&capture->overhead, record);
-    if (record->kind == GT_RECORD_PACE)
+    capture->saw_calls |= record->kind == GT_RECORD_PAUSED_CALL;
+    if (record->kind == GT_RECORD_PACE || record->kind == GT_RECORD_PAUSED_CALL)
         return;
-    if (record->kind == GT_RECORD_TASK)
-        capture->task_event_ns = record->time_ns;
+    note_span(capture, record);
     if (capture->in_progress.count && record->kind == GT_RECORD_ENTRY)
         in_progress__confirm(&capture->in_progress, record, capture->sink);
     namer__take(&capture->namer, record);
@@ -41,7 +50,7 @@ static void take_record(void *context, const struct gt_header *record)
 static bool drain(struct capture *capture)
 {
     return ring__drain(capture->ring, (struct record_sink){take_record, capture},
-                       capture->overhead.budget ? BUDGET_BATCH_RECORDS : BATCH_RECORDS);
+                       capture->budget.fraction ? BUDGET_BATCH_RECORDS : BATCH_RECORDS);
 }
 
 /* The closing line would come too late for a job that is being held up. */
@@ -57,6 +66,15 @@ static void warn_of_overhead(struct capture *capture, uint64_t now_ns)
                  buffer__string(&names));
     capture->has_warned = true;
     buffer__free(&names);
+}
+
+static uint64_t read_cpu_clock(pid_t pid)
+{
+    clockid_t clock;
+    struct timespec time;
+    if (clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &time))
+        return 0;
+    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
 }
 
 static void await_records(struct capture *capture, uint64_t patience_ns)
@@ -80,7 +98,8 @@ bool capture__read(struct capture *capture, uint64_t patience_ns)
         namer__tidy(&capture->namer);
         capture->swept_ns = now_ns;
     }
-    if (capture->overhead.budget && !capture->session.is_halted)
+    delay__weigh(&capture->overhead.delay, now_ns, read_cpu_clock);
+    if (capture->budget.fraction && !capture->session.is_halted)
         capture__keep_budget(capture, now_ns);
     else
         warn_of_overhead(capture, now_ns);
@@ -106,18 +125,20 @@ void capture__halt(struct capture *capture)
 static void add_overhead(const struct capture *capture, struct buffer *end)
 {
     struct buffer names = {0};
-    uint64_t delay_ns = overhead__delay_ns(&capture->overhead);
+    uint64_t delay_ns = delay__ns(&capture->overhead.delay);
     if (capture->watcher.held_ns > delay_ns)
         buffer__text(&names, "attaching");
     overhead__name_costliest(&capture->overhead, &names);
     record__add_number(end, TAG_OVERHEAD_NS, delay_ns + capture->watcher.held_ns);
     record__add_text(end, TAG_NAME, buffer__string(&names));
     buffer__free(&names);
-    /* The program's end is noticed some time after its last process has gone. */
-    bool has_ended = capture->watcher.is_finished && capture->task_event_ns > capture->started_ns;
-    record__add_number(end, TAG_DURATION_NS,
-                       (has_ended ? capture->task_event_ns : capture->halted_ns) -
-                           capture->started_ns);
+    /* A program's end is noticed some time after it, and never by --uprobe-lib alone. */
+    bool has_ended = capture->ended_ns > capture->started_ns &&
+                     (capture->watcher.is_finished ||
+                      capture_settings__trace_everyone(capture->session.settings));
+    uint64_t until_ns = has_ended ? capture->ended_ns : capture->halted_ns;
+    if (capture->started_ns && until_ns > capture->started_ns)
+        record__add_number(end, TAG_DURATION_NS, until_ns - capture->started_ns);
 }
 
 void capture__finish(struct capture *capture)
@@ -128,7 +149,7 @@ void capture__finish(struct capture *capture)
     capture__halt(capture);
     watcher__stop(&capture->watcher);
     in_progress__sweep(&capture->in_progress, &capture->namer, capture->session.programs);
-    usleep(SETTLE_US);
+    usleep(PROBE_SETTLE_US);
     while (!drain(capture))
         continue;
     struct gt_losses losses = programs__losses(capture->session.programs);
@@ -160,6 +181,8 @@ void capture__free(struct capture *capture)
     programs__free(session->programs);
     vec_free(&capture->in_progress);
     overhead__free(&capture->overhead);
+    budget__free(&capture->budget);
+    table__free(&capture->off_probes, NULL);
     vec_free(&capture->taken_off);
     if (session->relinks)
         vec_free(&capture->filter.never);

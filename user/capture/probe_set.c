@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <unistd.h>
 
 #include "base/units.h"
 
@@ -166,6 +167,7 @@ int probe_set__make(struct probe_set **made, struct session *session,
                     struct probe_registry *registry, struct probed_image *image,
                     bool no_kernel_returns, struct error *error)
 {
+    bool is_first = !*made;
     /* Set even on failure, so that each process does not try and report again. */
     struct probe_set *set = *made = xcalloc(1, sizeof(*set));
     struct selection_rules rules = session->rules;
@@ -191,7 +193,7 @@ int probe_set__make(struct probe_set **made, struct session *session,
         count_function(set, probe_registry__facts(registry, probe));
     }
     set->left_out = selection.left_out;
-    if (!session->relinks)
+    if (is_first)
         note_shortfalls(session, image, &selection);
     selection__free(&selection);
     return 0;
@@ -221,6 +223,10 @@ static void turn_off(struct programs *programs, uint32_t probe)
     plan.is_off = true;
     programs__expect_plans_off(programs);
     bpf_map_update_elem(plans, &probe, &plan, BPF_EXIST);
+}
+
+static void report_off(struct programs *programs, uint32_t probe)
+{
     struct buffer record = {0};
     record__begin(&record, RECORD_PROBE_OFF, clock_ns(CLOCK_MONOTONIC), 0);
     record__add_number(&record, TAG_ID, probe);
@@ -235,9 +241,18 @@ void probe_set__retire(const struct probe_set *old, struct probe_set *const curr
         if (current[i])
             vec_each (site, &current[i]->sites[PROGRAM_ENTER])
                 table__put(&kept, site->probe, 0, site);
+    VEC(uint32_t) gone = {0};
     vec_each (site, &old->sites[PROGRAM_ENTER])
         if (!table__get(&kept, site->probe, 0))
-            turn_off(session->programs, site->probe);
+            vec_push(&gone, site->probe);
+    vec_each (probe, &gone)
+        turn_off(session->programs, *probe);
+    /* An entry that came after the word that its probe is off would stay open for good. */
+    if (gone.count)
+        usleep(PROBE_SETTLE_US);
+    vec_each (probe, &gone)
+        report_off(session->programs, *probe);
+    vec_free(&gone);
     table__free(&kept, NULL);
 }
 

@@ -6,6 +6,9 @@
 #include "capture/links.h"
 #include "capture/procfs.h"
 
+/* For a probe that was already running when a flag was set. */
+#define PROBE_SETTLE_US 2000
+
 struct programs;
 
 /* In the order to attach them. Returns come first, so that no entry goes without one; and the

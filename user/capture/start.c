@@ -107,16 +107,17 @@ static int attach(struct capture *capture, const struct capture_inputs *inputs, 
                        .registry = &capture->watcher.targets.attachments.registry,
                        .sink = {pass_on, capture},
                        .slot_bytes = capture->counters.layout.slot_count * sizeof(uint64_t)};
-    capture->overhead = (struct overhead){.registry = capture->namer.registry,
-                                          .costs = &capture->session.costs,
-                                          .budget = inputs->settings->budget};
+    capture->overhead =
+        (struct overhead){.registry = capture->namer.registry, .costs = &capture->session.costs};
+    capture->budget = budget__make(inputs->settings->budget, clock_ns(CLOCK_MONOTONIC));
     post_start(capture);
     int result = capture__attach_first(capture, inputs, error);
     if (!result)
         result = explain__check_globs(&capture->watcher, error);
     if (result)
         return result;
-    capture->started_ns = clock_ns(CLOCK_MONOTONIC);
+    if (!capture_settings__trace_everyone(inputs->settings))
+        capture->started_ns = clock_ns(CLOCK_MONOTONIC);
     explain__start(&capture->watcher, &capture->counters);
     if (inputs->settings->resources)
         capture->nvml = nvml__start(&capture->session.outbox);

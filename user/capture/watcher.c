@@ -13,6 +13,9 @@
 
 #define SWEEP_MS 250
 #define POLL_MS 50
+/* perf reports every thread on the machine. Waking for each would slow a program that makes many.
+ */
+#define DEAF_MS 5
 /* How long a command's children have to load a library after it has ended. */
 #define STRAGGLER_NS (400 * NS_PER_MS)
 
@@ -145,7 +148,8 @@ static bool concerns_us(const struct watcher *watcher, const struct map_event *e
            programs__process_end(session->programs, event->pid) >= event->time_ns;
 }
 
-static void handle_map_events(struct watcher *watcher)
+/* False if there was nothing but threads that began or ended. */
+static bool handle_map_events(struct watcher *watcher)
 {
     uint64_t previous_ns = watcher->polled_ns;
     watcher->polled_ns = clock_ns(CLOCK_MONOTONIC);
@@ -161,7 +165,9 @@ static void handle_map_events(struct watcher *watcher)
             (event->kind == MAP_EVENT_MAPPED ? handle_mapping : handle_fork)(watcher, event);
         }
     }
+    bool had_any = events.count;
     map_event_list__free(&events);
+    return had_any;
 }
 
 static void serve_holds(struct watcher *watcher)
@@ -266,8 +272,11 @@ static void *watch(void *context)
         [FIRST] = {watcher->first_pidfd, POLLIN, 0},
     };
     int period_ms = watcher->map_events || traces_everyone(watcher) ? SWEEP_MS : POLL_MS;
+    bool is_deaf = false;
     for (uint64_t swept_ns = 0; !sources[STOP].revents;) {
-        poll(sources, SOURCES, sources[FIRST].fd < 0 && watcher->command ? POLL_MS : period_ms);
+        int timeout_ms = sources[FIRST].fd < 0 && watcher->command ? POLL_MS : period_ms;
+        sources[MAPS].events = is_deaf ? 0 : POLLIN;
+        poll(sources, SOURCES, is_deaf ? DEAF_MS : timeout_ms);
         if (watcher->session->is_halted) {
             let_go(watcher);
             break;
@@ -279,8 +288,9 @@ static void *watch(void *context)
         uint64_t woken_ns = clock_ns(CLOCK_MONOTONIC);
         if (sources[HOLD].revents)
             serve_holds(watcher);
-        if (watcher->map_events)
-            handle_map_events(watcher);
+        bool is_soon = woken_ns - watcher->polled_ns < DEAF_MS * NS_PER_MS;
+        is_deaf =
+            watcher->map_events && !handle_map_events(watcher) && sources[MAPS].revents && is_soon;
         uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
         /* Also one that asked while its new mappings were being dealt with. */
         if (sources[HOLD].revents || poll(&sources[HOLD], 1, 0) > 0)
