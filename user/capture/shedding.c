@@ -86,18 +86,18 @@ static void shed_partners(struct shedding *shedding)
 static void announce(struct shedding *shedding, enum budget_reach reach)
 {
     static const char *const also[] = {
-        [BUDGET_HOTTEST] = "",
-        [BUDGET_UNCALLED] = "; and, as new functions keep getting hot, for all that have not been "
-                            "called yet, but waits",
-        [BUDGET_ALL] = "; and, as new functions keep getting hot, for all others",
+        [BUDGET_UNCALLED] = "all that have not been called yet, except waits",
+        [BUDGET_ALL] = "all others",
     };
     if (shedding->unnamed)
         buffer__printf(&shedding->names, " and %zu more", shedding->unnamed);
+    if (reach != BUDGET_HOTTEST)
+        buffer__printf(&shedding->names, "; and, as new functions keep getting hot, for %s",
+                       also[reach]);
     outbox__note(&shedding->capture->session.outbox, "budget", 0,
                  "to keep the overhead under %g%%, the probes are off from here on, and the calls "
-                 "not counted, for %s%s",
-                 100 * shedding->capture->budget.fraction, buffer__string(&shedding->names),
-                 also[reach]);
+                 "not counted, for %s",
+                 100 * shedding->capture->budget.fraction, buffer__string(&shedding->names));
 }
 
 void capture__keep_budget(struct capture *capture, uint64_t now_ns)

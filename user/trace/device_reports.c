@@ -297,7 +297,8 @@ void device_reports__tell_missing(const struct device_process *state)
     if (pending)
         device_process__note(state, "no device time for %s command%s still pending at the end%s",
                              units__grouped(pending).text, plural(pending),
-                             state->owner->losses ? ", or whose report was lost or not probed" : "");
+                             state->owner->losses ? ", or whose report was lost or not probed"
+                                                  : "");
     if (state->untimed)
         device_process__note(state, "no device time for %s command%s that failed or gave none",
                              units__grouped(state->untimed).text, plural(state->untimed));
