@@ -13,16 +13,26 @@ FORMATS = ("text", "summary", "jsonl", "bench", "profile", "perfetto", "folded",
 MIB = 1 << 20
 
 
+def flat_out(lab: Lab, sizes: Sizes, flags: str) -> tuple[Row, int]:
+    run = lab.trace(lab.loops("launch-sync", seconds=sizes.flat_out_seconds), [CUDA], flags)
+    written = 0
+    for path in lab.scratch.glob("flat-out*"):
+        written += path.stat().st_size
+        path.unlink()
+    return (f"one thread flat out for {sizes.flat_out_seconds:g} s: `{flags}`",
+            f"{run.lost:,} lost of {2 * run.timing.turns:,}; the tracer takes "
+            f"{run.cpu_seconds / run.timing.seconds:.0%} of a core and "
+            f"{run.peak_bytes / MIB:.1f} MiB, and writes {written / MIB:,.0f} MiB",
+            "0 lost"), run.lost
+
+
 def formats(lab: Lab, sizes: Sizes) -> Iterator[Row]:
-    command = lab.loops("launch-sync", seconds=sizes.flat_out_seconds)
     for flags in [f"-o {name}:flat-out" for name in FORMATS] + ["-w flat-out"]:
-        run = lab.trace(command, [CUDA], flags)
-        for path in lab.scratch.glob("flat-out*"):
-            path.unlink()
-        yield (f"one thread flat out for {sizes.flat_out_seconds:g} s: `{flags.split(':')[0]}`",
-               f"{run.lost:,} lost of {2 * run.timing.turns:,}; the tracer takes "
-               f"{run.cpu_seconds / run.timing.seconds:.0%} of a core and "
-               f"{run.peak_bytes / MIB:.1f} MiB", "0 lost")
+        row, lost = flat_out(lab, sizes, flags)
+        yield row
+        # This tells a slow disk from a slow tracer.
+        if lost:
+            yield flat_out(lab, sizes, flags.replace("flat-out", "/dev/null"))[0]
 
 
 def recorder(lab: Lab, sizes: Sizes) -> Iterator[Row]:
