@@ -119,7 +119,7 @@ struct short_text units__grouped(uint64_t count)
 
 uint64_t clock_ns(clockid_t clock)
 {
-    struct timespec now;
+    struct timespec now = {0}; /* a process's clock fails once it has gone */
     clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
 }

@@ -49,10 +49,10 @@ int writer__close(struct writer *writer, struct error *error)
 {
     writer__flush(writer);
     buffer__free(&writer->buffer);
-    /* Network file systems report a full disk only here. */
     /* A process that was forked a moment ago may still share the lock. */
     if (writer->is_locked)
         flock(writer->fd, LOCK_UN);
+    /* Network file systems report a full disk only here. */
     if (writer->fd > STDERR_FILENO && close(writer->fd) && !writer->failure)
         writer->failure = errno;
     writer->fd = -1;

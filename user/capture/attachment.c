@@ -11,6 +11,7 @@ struct linking {
     struct session *session;
     struct attachment *attachment;
     pid_t filter;
+    unsigned generation;   /* see GT_COOKIE */
     struct table standing; /* classic links that can stay, by offset and purpose */
     offset_list refused;
 };
@@ -59,7 +60,7 @@ static int link_program(struct linking *linking, enum probe_program program)
         if (program == PROGRAM_RET && table__put(&returns, site->offset, 0, site))
             continue;
         offsets[count] = site->offset;
-        cookies[count++] = GT_COOKIE(site->probe, attachment->generation, attachment->pid);
+        cookies[count++] = GT_COOKIE(site->probe, linking->generation, attachment->pid);
     }
     table__free(&returns, NULL);
     /* By descriptor, since the file's name may be gone, or be another file's by now. */
@@ -122,8 +123,10 @@ int attachment__link(struct attachment *attachment, struct session *session,
     }
     struct gt_process process = {0};
     programs__get_process(session->programs, attachment->pid, &process);
-    attachment->generation = session->relinks + process.leader_changes;
-    struct linking linking = {.session = session, .attachment = attachment, .filter = filter};
+    struct linking linking = {.session = session,
+                              .attachment = attachment,
+                              .filter = filter,
+                              .generation = session->relinks + process.leader_changes};
     if (replaced && !session->features.uprobe_multi)
         vec_each (link, &replaced->links)
             table__put(&linking.standing, link->offset, link->purpose, link);

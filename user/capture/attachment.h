@@ -12,8 +12,7 @@ struct site_link {
 struct attachment {
     struct probed_image *image;
     const struct probe_set *set;
-    pid_t pid;           /* 0: unfiltered */
-    unsigned generation; /* see GT_COOKIE */
+    pid_t pid; /* 0: unfiltered */
     VEC(struct site_link) links;
     uint64_t live_since_ns;
     uint64_t witness; /* the offset of one site that the kernel accepted, or 0 */

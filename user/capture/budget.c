@@ -1,5 +1,7 @@
 #include "capture/budget.h"
 
+#include <math.h>
+
 #include "base/units.h"
 
 /* The estimate leaves out what the probes do to the program's own caches and scheduling. */
@@ -19,11 +21,6 @@ struct candidate {
 };
 
 typedef VEC(struct candidate) candidate_list;
-
-static double least(double a, double b)
-{
-    return a < b ? a : b;
-}
 
 struct budget budget__make(double fraction, uint64_t now_ns)
 {
@@ -84,9 +81,8 @@ static void choose_hottest(const struct budget *budget, const struct overhead *o
     double total_ns = rank_recent(budget, overhead, &candidates), remaining_ns = total_ns;
     double delay_ns = (double)(delay__ns(&overhead->delay) - budget->delay_then_ns);
     double window_ns = (double)(now_ns - budget->then_ns);
-    /* The program's own time is a small difference of large numbers where probes took nearly all.
-     */
-    double own_ns = window_ns - least(delay_ns, 0.9 * window_ns);
+    /* Where probes took nearly all of the time, what is left of it is mostly error. */
+    double own_ns = window_ns - fmin(delay_ns, 0.9 * window_ns);
     /* Threads that pay side by side pay more between them than they delay the job. */
     double allowed_ns = budget->fraction * SAFE_SHARE * own_ns * total_ns / (delay_ns + 1);
     vec_each (candidate, &candidates) {
@@ -105,9 +101,9 @@ static bool keep_accounts(struct budget *budget, const struct overhead *overhead
     double rate = budget->fraction * SAFE_SHARE, passed_ns = (double)(now_ns - budget->looked_ns);
     double spent_ns = (double)(delay__ns(&overhead->delay) - budget->looked_delay_ns);
     double earned_ns = budget->credit_ns + rate * passed_ns;
-    budget->credit_ns = least(earned_ns, rate * BURST_NS) - spent_ns;
+    budget->credit_ns = fmin(earned_ns, rate * BURST_NS) - spent_ns;
     budget->balance_ns =
-        least(budget->balance_ns + budget->fraction * passed_ns, budget->fraction * SAVED_NS) -
+        fmin(budget->balance_ns + budget->fraction * passed_ns, budget->fraction * SAVED_NS) -
         spent_ns;
     budget->looked_ns = now_ns;
     budget->looked_delay_ns = delay__ns(&overhead->delay);

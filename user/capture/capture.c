@@ -71,10 +71,7 @@ static void warn_of_overhead(struct capture *capture, uint64_t now_ns)
 static uint64_t read_cpu_clock(pid_t pid)
 {
     clockid_t clock;
-    struct timespec time;
-    if (clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &time))
-        return 0;
-    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+    return clock_getcpuclockid(pid, &clock) ? 0 : clock_ns(clock);
 }
 
 static void await_records(struct capture *capture, uint64_t patience_ns)

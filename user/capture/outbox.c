@@ -32,11 +32,7 @@ void outbox__deliver(struct outbox *outbox, struct record_sink sink)
     outbox->records = (struct buffer){0};
     outbox->has_records = false;
     pthread_mutex_unlock(&outbox->lock);
-    for (size_t at = 0; at < records.size;) {
-        const struct gt_header *record = (const void *)(records.bytes + at);
-        at += record->size;
-        sink.take(sink.context, record);
-    }
+    record_sink__give(sink, records.bytes, records.size);
     buffer__free(&records);
 }
 

@@ -13,8 +13,7 @@
 
 #define SWEEP_MS 250
 #define POLL_MS 50
-/* perf reports every thread on the machine. Waking for each would slow a program that makes many.
- */
+/* perf reports every thread on the machine. Waking for each slows a program that makes many. */
 #define DEAF_MS 5
 /* How long a command's children have to load a library after it has ended. */
 #define STRAGGLER_NS (400 * NS_PER_MS)

@@ -102,7 +102,7 @@ static void add_table(struct buffer *out, const char *path, const struct selecti
     static const char *const titles[] = {"FUNCTION",    "CHANNEL", "DETAIL", "SITE",
                                          "INSTRUCTION", "RETURNS", ""};
     size_t count = selection->functions.count - selection->skipped - selection->hidden;
-    escape__terminal(out, path, strlen(path));
+    escape__name(out, path);
     buffer__printf(out, ": %zu function%s", count, plural(count));
     if (selection->skipped)
         buffer__printf(out, ", %zu skipped", selection->skipped);

@@ -92,7 +92,7 @@ static void note(struct observer *observer, const struct trace_note *note)
         (!strcmp(note->kind, "attached") || !strcmp(note->kind, "counters")))
         return;
     /* Every rank of a job says the same. */
-    uint64_t hash = hash_bytes(note->text, strlen(note->text));
+    uint64_t hash = hash_text(note->text);
     if (table__get(&diagnostics->said, hash, 0))
         return;
     bool is_on_one = note->pid || (diagnostics->is_merged && note->time_ns);
